@@ -1,0 +1,99 @@
+//! Audits in the pipeline: the `audit-jobs` and `reports` topics.
+
+use alloy_primitives::{Bytes, hex};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{Event, Topic, report::Report};
+
+/// Part of every job id. Raise it when the same input would get another report.
+pub const ENGINE_VERSION: u32 = 1;
+
+/// Self-contained source to audit: nothing in it refers to a disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceBundle {
+    /// solc's standard-JSON input, with every source's `content`.
+    pub input: Value,
+    /// A release such as `0.8.30` or `v0.8.30+commit.73712a01`. Absent: chosen by the pragmas.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<String>,
+    /// The deployed contract, as `Name` or `path:Name`. Absent: every contract.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// The target's ABI-encoded constructor arguments. Absent: made up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub constructor_arguments: Option<Bytes>,
+    /// The runtime code on chain, to check the compiled source against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub deployed_code: Option<Bytes>,
+    /// A proxy delegates to the target, so its storage must never move.
+    #[serde(default)]
+    pub behind_proxy: bool,
+}
+
+/// A record of the `audit-jobs` topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditJob {
+    pub id: String,
+    pub origin: JobOrigin,
+    #[serde(flatten)]
+    pub source: SourceBundle,
+}
+
+/// Who asked for an audit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobOrigin {
+    /// The resolver, for a deployment.
+    Chain,
+    /// A user, through the gateway.
+    User,
+}
+
+impl AuditJob {
+    /// Names the job by what decides its findings. Constructor arguments and the code on chain
+    /// stay out, so that copies which differ only in immutables or metadata share a job.
+    pub fn new(source: SourceBundle, origin: JobOrigin) -> Self {
+        let SourceBundle { input, compiler, target, behind_proxy, .. } = &source;
+        let identity = (ENGINE_VERSION, input, compiler, target, behind_proxy);
+        let json = serde_json::to_vec(&identity).expect("JSON values serialise");
+        Self { id: hex::encode(&Sha256::digest(json)[..16]), origin, source }
+    }
+}
+
+impl Event for AuditJob {
+    const TOPIC: Topic = Topic::AuditJobs;
+
+    fn key(&self) -> String {
+        self.id.clone()
+    }
+}
+
+/// A record of the `reports` topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReportEvent {
+    pub job_id: String,
+    #[serde(flatten)]
+    pub outcome: JobOutcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub enum JobOutcome {
+    /// Final: nothing replaces it.
+    Done { report: Box<Report> },
+    /// A later try may still succeed.
+    Failed { reason: String },
+}
+
+impl Event for ReportEvent {
+    const TOPIC: Topic = Topic::Reports;
+
+    fn key(&self) -> String {
+        self.job_id.clone()
+    }
+}

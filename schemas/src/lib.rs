@@ -1,0 +1,15 @@
+//! The events and reports that gaswise reads and writes, and their JSON Schemas.
+//!
+//! Other programs are written against these types: add fields, never rename or remove them.
+//! This crate knows nothing of buses, stores, nodes or compilers.
+
+pub mod block;
+pub mod contract;
+pub mod dead_letter;
+pub mod job;
+pub mod report;
+pub mod topic;
+mod wei;
+
+pub use topic::{Event, Topic};
+pub use wei::Wei;

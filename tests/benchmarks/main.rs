@@ -1,0 +1,20 @@
+//! Benchmarks of the built binary, each beside a baseline from the same run.
+//!
+//! `cargo bench --bench benchmarks -- NAME` runs those whose name contains NAME.
+
+const BENCHMARKS: &[(&str, fn())] = &[];
+
+fn gaswise() -> std::process::Command {
+    gaswise_testkit::gaswise(env!("CARGO_BIN_EXE_gaswise"))
+}
+
+fn main() {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|part| name.contains(part)) {
+            println!("\n== {name}");
+            run();
+        }
+    }
+}

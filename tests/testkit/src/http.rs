@@ -1,0 +1,54 @@
+//! An HTTP client, and scripted servers.
+
+use std::{net::TcpListener, sync::LazyLock, time::Duration};
+
+use axum::Router;
+use reqwest::blocking::Client;
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+
+pub fn client() -> &'static Client {
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().expect("a client")
+    });
+    &CLIENT
+}
+
+/// The status and JSON body, or nothing while the server is down.
+pub fn get(url: &str) -> Option<(u16, Value)> {
+    let response = client().get(url).send().ok()?;
+    Some((response.status().as_u16(), response.json().ok()?))
+}
+
+/// A loopback port that was free a moment ago.
+pub fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+    listener.local_addr().expect("a bound address").port()
+}
+
+/// Serves a router on loopback until dropped.
+pub struct Server {
+    pub url: String,
+    runtime: Option<Runtime>,
+}
+
+impl Server {
+    pub fn start(router: Router) -> Self {
+        let runtime =
+            Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime");
+        let listener =
+            runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a free port");
+        let url = format!("http://{}", listener.local_addr().expect("a bound address"));
+        runtime.spawn(async { axum::serve(listener, router).await });
+        Self { url, runtime: Some(runtime) }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
