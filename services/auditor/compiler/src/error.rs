@@ -1,0 +1,41 @@
+use std::{io, path::PathBuf};
+
+use semver::Version;
+
+/// Why source could not be loaded or compiled.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// solc refused the source.
+    #[error("the source does not compile\n{}", list(.0))]
+    Source(Vec<Diagnostic>),
+    /// A target, a setting or an import that cannot be used.
+    #[error("{0}")]
+    Input(String),
+    #[error("solc {version} is not available: {cause}")]
+    Unavailable { version: Version, cause: String },
+    #[error("solc {version} stopped without an answer: {cause}")]
+    Crashed { version: Version, cause: String },
+    #[error("the time budget ran out")]
+    OutOfTime,
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+}
+
+/// One error from solc.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    /// Such as `TypeError: Undeclared identifier.`
+    pub summary: String,
+    /// With file, line and snippet.
+    pub formatted: String,
+}
+
+fn list(diagnostics: &[Diagnostic]) -> String {
+    const SHOWN: usize = 5;
+    let mut lines: Vec<String> =
+        diagnostics.iter().take(SHOWN).map(|one| one.formatted.trim_end().to_owned()).collect();
+    if diagnostics.len() > SHOWN {
+        lines.push(format!("and {} more", diagnostics.len() - SHOWN));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,13 @@
+//! Turns projects and explorer files into solc's output: typed ASTs and bytecode.
+//!
+//! It finds or installs the right compiler, keeps it warm and caches what it returns. It runs none
+//! of a project's scripts, and knows nothing of rules, findings or the EVM.
+
+mod error;
+pub mod release;
+mod solc;
+pub mod syntax;
+
+pub use error::{Diagnostic, Error};
+pub use semver::Version;
+pub use solc::{Solc, SolcConfig, SolcSource};
