@@ -3,6 +3,7 @@
 //! Other programs are written against these types: add fields, never rename or remove them.
 //! This crate knows nothing of buses, stores, nodes or compilers.
 
+pub mod advice;
 pub mod block;
 pub mod contract;
 pub mod dead_letter;
