@@ -9,6 +9,10 @@ use tokio::runtime::{Builder, Runtime};
 
 pub fn client() -> &'static Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but needs no CMake to build"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().expect("a client")
     });

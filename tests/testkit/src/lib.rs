@@ -2,7 +2,9 @@
 //!
 //! It panics on any failure, and knows nothing of gaswise's own crates.
 
+mod anvil;
 mod http;
+mod kafka;
 mod process;
 
 use std::{
@@ -11,7 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use anvil::{ANVIL_CHAIN, Anvil};
 pub use http::{Server, client, free_port, get};
+pub use kafka::{Broker, kafka_hosts, unique_name};
 pub use process::{Process, anonymous_rss_mb};
 
 /// The root of the checkout.
