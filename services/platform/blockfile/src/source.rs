@@ -1,0 +1,86 @@
+//! Opens a file, undoes its compression and encoding, and picks the reader for its format.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Cursor, Read},
+    path::Path,
+};
+
+use crate::{delimited, error::Problem, json, parquet, part::Part};
+
+/// How much of a file's start is searched for its format and header.
+const HEAD_BYTES: u64 = 256 << 10;
+/// UTF-16 comes from spreadsheets and PowerShell, and is decoded in memory.
+const MAX_UTF16_BYTES: u64 = 512 << 20;
+
+/// Text whose start can be looked at before it is read.
+pub(crate) struct Text {
+    pub head: Vec<u8>,
+    rest: Box<dyn Read>,
+}
+
+impl Text {
+    fn new(mut rest: Box<dyn Read>) -> io::Result<Self> {
+        let mut head = Vec::new();
+        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+        Ok(Self { head, rest })
+    }
+
+    pub fn read_from(self, start: usize) -> impl Read {
+        let mut head = Cursor::new(self.head);
+        head.set_position(start as u64);
+        head.chain(self.rest)
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Part, Problem> {
+    let mut text = Text::new(Box::new(File::open(path)?))?;
+    match text.head.as_slice() {
+        [b'P', b'A', b'R', b'1', ..] => return parquet::read(File::open(path)?),
+        [0x1f, 0x8b, ..] => {
+            text = Text::new(Box::new(flate2::read::MultiGzDecoder::new(text.read_from(0))))
+                .map_err(damaged)?;
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            text = Text::new(Box::new(zstd::Decoder::new(text.read_from(0))?)).map_err(damaged)?;
+        }
+        _ => {}
+    }
+    match text.head.as_slice() {
+        [0xff, 0xfe, ..] => text = from_utf16(text, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] => text = from_utf16(text, u16::from_be_bytes)?,
+        [0xef, 0xbb, 0xbf, ..] => drop(text.head.drain(..3)),
+        [b'P', b'K', 3, 4, ..] => {
+            let advice = "it is a zip archive or a workbook; unpack it, or save it as CSV";
+            return Err(Problem::NotBlocks(advice.into()));
+        }
+        [b'P', b'A', b'R', b'1', ..] => {
+            return Err(Problem::Bad("it is a compressed Parquet file; unpack it".into()));
+        }
+        _ => {}
+    }
+    let mut start = text.head.iter().filter(|byte| !byte.is_ascii_whitespace());
+    match (start.next(), start.next()) {
+        (None, _) => Err(Problem::Empty),
+        (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']')) => {
+            json::read(BufReader::with_capacity(64 << 10, text.read_from(0)))
+        }
+        _ => delimited::read(text),
+    }
+}
+
+pub(crate) fn damaged(error: impl std::fmt::Display) -> Problem {
+    Problem::Bad(format!("the file is damaged or cut short: {error}"))
+}
+
+fn from_utf16(text: Text, unit: fn([u8; 2]) -> u16) -> Result<Text, Problem> {
+    let mut bytes = Vec::new();
+    text.read_from(2).take(MAX_UTF16_BYTES).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 == MAX_UTF16_BYTES {
+        return Err(Problem::Bad("UTF-16 is read up to 512 MB; save the file as UTF-8".into()));
+    }
+    let units = bytes.as_chunks().0.iter().copied().map(unit);
+    let decoded: String =
+        char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
+    Ok(Text::new(Box::new(Cursor::new(decoded)))?)
+}
