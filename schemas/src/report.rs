@@ -11,28 +11,59 @@ pub struct Report {
     pub contracts: Vec<AuditedContract>,
     pub findings: Vec<Finding>,
     pub summary: Summary,
+    /// The number of calls that each saving counts, beside one deployment.
+    #[serde(default)]
+    pub calls: u64,
+    /// What a reader must know: settings that were assumed, and work that was left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// What `--fix` wrote, or what the patch holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<Fix>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditedContract {
     pub name: String,
+    #[serde(default)]
+    pub file: String,
     pub compiler: String,
     /// The fork whose gas prices the figures use.
     pub fork: String,
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The state-changing functions that never ran to success.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_exercised: Vec<String>,
+    /// All verified edits, measured together on this contract.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gas: Option<Gas>,
+    /// How the compiled source compares with the code on chain, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code_match: Option<CodeMatch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+pub enum CodeMatch {
+    /// Every byte is the same.
+    Exact,
+    /// The same but for metadata, immutables and the addresses of libraries.
+    Partial,
+    Different,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Outcome {
+    #[default]
     Audited,
     Skipped,
     Failed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// Stable when lines move.
     pub id: String,
@@ -45,6 +76,9 @@ pub struct Finding {
     pub function: Option<String>,
     pub file: String,
     pub line: u32,
+    /// The code that it concerns, as far as that stands on `line`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpt: Option<Excerpt>,
     pub message: String,
     /// In a bundled library.
     pub vendored: bool,
@@ -56,23 +90,44 @@ pub struct Finding {
     pub needs: Vec<Consent>,
     pub gas: Option<Gas>,
     pub diff: Option<String>,
+    /// The calls that show a rejected rewrite behaving differently.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counterexample: Option<String>,
+    /// Whether the rewrite compiled. Absent when it was not tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiled: Option<bool>,
+    /// Where deployment and calls pull opposite ways, the number of calls at which they cancel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub break_even_calls: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// One line of source, and the part of it that is meant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Excerpt {
+    pub text: String,
+    /// In characters, from 1.
+    pub column: u32,
+    /// The first column past the part.
+    pub end_column: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
+    #[default]
     Rule,
     Model,
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     /// Every changed line ran, nothing differed, and gas fell.
     Verified,
     /// It has no rewrite, or the rewrite was not reached or not run.
+    #[default]
     Unverified,
     /// The rewrite did not compile, differed, saved nothing or crossed the code size limit.
     Rejected,
@@ -126,6 +181,142 @@ pub struct Summary {
     pub functions: usize,
     /// Those of them that ran to success.
     pub functions_exercised: usize,
-    /// All verified edits, measured together.
+    /// All verified edits, measured together on the contract where they save most.
     pub gas: Option<Gas>,
+    /// The same without the edits that need `layout`. Present only beside such edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gas_keeping_layout: Option<Gas>,
+}
+
+/// The edits that were allowed, checked together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fix {
+    /// Finding ids. Some are of findings that appeared only once earlier edits were in place.
+    pub applied: Vec<String>,
+    pub files: Vec<String>,
+    /// The original against the result, for each contract that changed.
+    pub gas: Vec<Gas>,
+}
+
+impl Report {
+    /// Why an edit that moves storage is rejected behind a proxy.
+    pub const BEHIND_PROXY: &str = "it moves storage, and a proxy delegates to this contract";
+
+    /// The report as it holds for a proxy that delegates to its contract: storage may not move.
+    pub fn behind_proxy(mut self) -> Self {
+        let mut withdrawn = false;
+        for finding in &mut self.findings {
+            if finding.needs.contains(&Consent::Layout) && finding.status != Status::Rejected {
+                withdrawn |= finding.status == Status::Verified;
+                finding.status = Status::Rejected;
+                finding.reason = Some(Self::BEHIND_PROXY.into());
+                finding.gas = None;
+                finding.break_even_calls = None;
+            }
+        }
+        if withdrawn {
+            self.summary.gas = self.summary.gas_keeping_layout.take();
+            for contract in &mut self.contracts {
+                let gas = self.summary.gas.as_ref();
+                contract.gas = gas.filter(|gas| gas.measured_on == contract.name).cloned();
+            }
+        }
+        self.sort_findings();
+        self
+    }
+
+    /// Verified findings first, the largest saving first. Those in bundled libraries come last.
+    pub fn sort_findings(&mut self) {
+        self.findings.sort_by_cached_key(|finding| {
+            let verified = finding.gas.as_ref().filter(|_| finding.status == Status::Verified);
+            let saving = std::cmp::Reverse(verified.map(|gas| gas.saving));
+            let place = (finding.file.clone(), finding.line, finding.id.clone());
+            (finding.status == Status::Rejected, finding.vendored, finding.status, saving, place)
+        });
+    }
+}
+
+impl Gas {
+    /// The saving as a share of one deployment plus `calls` calls.
+    pub fn reduction_pct(&self, calls: u64) -> f64 {
+        let before =
+            self.deploy.before as f64 + calls as f64 * self.mean(|call| call.before as f64);
+        if before == 0.0 { 0.0 } else { 100.0 * self.saving as f64 / before }
+    }
+
+    /// The number of calls at which the changes to deployment and to calls cancel, if they do.
+    pub fn break_even_calls(&self) -> Option<u64> {
+        let deploy = self.deploy.after as f64 - self.deploy.before as f64;
+        let call = self.mean(|call| call.before as f64 - call.after as f64);
+        (deploy * call > 0.0).then(|| (deploy / call).ceil() as u64)
+    }
+
+    fn mean(&self, figure: impl Fn(&CallGas) -> f64) -> f64 {
+        self.calls.iter().map(figure).sum::<f64>() / self.calls.len().max(1) as f64
+    }
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Unverified => "unverified",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+impl Consent {
+    pub const ALL: [Self; 4] = [Self::Layout, Self::Settings, Self::Tradeoff, Self::Model];
+
+    /// As `--allow` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Layout => "layout",
+            Self::Settings => "settings",
+            Self::Tradeoff => "tradeoff",
+            Self::Model => "model",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gas(saving: i64) -> Option<Gas> {
+        Some(Gas { saving, ..Gas::default() })
+    }
+
+    #[test]
+    fn behind_a_proxy_no_figure_counts_an_edit_that_moves_storage() {
+        let verified = |id: &str, saving, needs| Finding {
+            id: id.into(),
+            status: Status::Verified,
+            gas: gas(saving),
+            needs,
+            ..Finding::default()
+        };
+        let report = Report {
+            findings: vec![
+                verified("moves", 900, vec![Consent::Layout]),
+                verified("keeps", 50, vec![]),
+            ],
+            summary: Summary { gas: gas(940), gas_keeping_layout: gas(50), ..Summary::default() },
+            ..Report::default()
+        }
+        .behind_proxy();
+        let statuses: Vec<_> = report.findings.iter().map(|f| (f.id.as_str(), f.status)).collect();
+        assert_eq!(statuses, [("keeps", Status::Verified), ("moves", Status::Rejected)]);
+        assert_eq!(report.summary.gas, gas(50));
+    }
+
+    #[test]
+    fn a_dearer_deployment_breaks_even_after_enough_cheaper_calls() {
+        let call = CallGas { function: "f()".into(), before: 130, after: 100 };
+        let deploy = Change { before: 1_000, after: 1_100 };
+        let gas = Gas { saving: 200, deploy, calls: vec![call], ..Gas::default() };
+        assert_eq!(gas.break_even_calls(), Some(4));
+        assert!((gas.reduction_pct(10) - 100.0 * 200.0 / 2_300.0).abs() < 1e-9);
+    }
 }

@@ -1,4 +1,7 @@
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use semver::Version;
 
@@ -19,6 +22,13 @@ pub enum Error {
     OutOfTime,
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        let path = path.to_owned();
+        |cause| Self::File { path, cause }
+    }
 }
 
 /// One error from solc.

@@ -4,10 +4,15 @@
 //! of a project's scripts, and knows nothing of rules, findings or the EVM.
 
 mod error;
+pub mod explorer;
+mod project;
 pub mod release;
 mod solc;
 pub mod syntax;
 
 pub use error::{Diagnostic, Error};
+pub use project::{
+    Deployment, FoundryConfig, LoadOptions, Project, Role, SourceFile, Unit, read_json,
+};
 pub use semver::Version;
 pub use solc::{Solc, SolcConfig, SolcSource};

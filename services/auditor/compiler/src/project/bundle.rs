@@ -1,0 +1,169 @@
+//! Self-contained source: standard JSON, an explorer's answer, or a job of the pipeline.
+//!
+//! Its file names are only names. None of them is ever used as a path.
+
+use std::path::Path;
+
+use gaswise_schemas::job::SourceBundle;
+use serde_json::Value;
+
+use super::{
+    Deployment, LoadOptions, Project, Role, SourceFile, Unit,
+    read::{self, MAX_SOURCE_BYTES},
+    remapping::{Remapping, Remappings},
+    settings,
+};
+use crate::{Error, explorer, release, syntax};
+
+pub fn load_file(path: &Path, options: &LoadOptions) -> Result<Project, Error> {
+    let expected = "expected a .sol file, a project folder, standard JSON or an explorer's JSON";
+    let json: Value = read::read_json(path).map_err(|error| match error {
+        Error::Input(cause) => Error::Input(format!("{cause}; {expected}")),
+        other => other,
+    })?;
+    let unusable = |why: &str| Error::Input(format!("{}: {why}", path.display()));
+    let text = |pointer: &str| json.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+    let bundle = if explorer::is_answer(&json) {
+        explorer::bundle(&json)?.ok_or_else(|| unusable("the contract has no verified source"))?
+    } else {
+        // Sourcify's answers and Hardhat's build-info wrap standard JSON.
+        let inputs = [&json["stdJsonInput"], &json["input"], &json];
+        let input = inputs.into_iter().find(|input| input["sources"].is_object());
+        SourceBundle {
+            input: input.ok_or_else(|| unusable(expected))?.clone(),
+            compiler: text("/compilation/compilerVersion").or(text("/solcVersion")),
+            target: text("/compilation/fullyQualifiedName"),
+            constructor_arguments: None,
+            deployed_code: None,
+            behind_proxy: false,
+        }
+    };
+    load(&bundle, options)
+}
+
+pub fn load(bundle: &SourceBundle, options: &LoadOptions) -> Result<Project, Error> {
+    let input = &bundle.input;
+    if let Some(language) = input["language"].as_str().filter(|name| *name != "Solidity") {
+        return Err(Error::Input(format!("the source is {language:?}, not Solidity")));
+    }
+    let listed = input["settings"]["remappings"].as_array().into_iter().flatten();
+    let remappings = Remappings(listed.filter_map(|one| Remapping::parse(one.as_str()?)).collect());
+    let mut project = Project { remappings, ..Project::default() };
+    let mut bytes = 0;
+    for (name, source) in input["sources"].as_object().into_iter().flatten() {
+        let text = source["content"].as_str().ok_or_else(|| {
+            Error::Input(format!("the source {name:?} has no `content`; `urls` are not followed"))
+        })?;
+        bytes += text.len();
+        if bytes > MAX_SOURCE_BYTES {
+            return Err(Error::Input(format!("the source is over {} MB", MAX_SOURCE_BYTES >> 20)));
+        }
+        let file = SourceFile::new(name, text.into(), Role::Audited, &project.remappings);
+        project.files.insert(name.clone(), file);
+    }
+    if project.files.is_empty() {
+        return Err(Error::Input("the input has no sources".into()));
+    }
+    for (name, file) in &project.files {
+        if let Some(missing) = file.imports.iter().find(|i| !project.files.contains_key(*i)) {
+            return Err(Error::Input(format!(
+                "{name:?} imports {missing:?}, which is not among the sources"
+            )));
+        }
+    }
+    assign_roles(&mut project, bundle.target.as_deref());
+    let version = match (&options.solc, &bundle.compiler) {
+        (Some(version), _) => version.clone(),
+        (None, Some(name)) => release::parse(name)?,
+        (None, None) => {
+            release::choose(project.files.values().flat_map(|f| &f.pragmas).map(String::as_str))?
+        }
+    };
+    let mut settings = settings::from_input(&input["settings"]);
+    options.apply(&mut settings);
+    let names = |wanted: fn(Role) -> bool| {
+        project.files.iter().filter(|(_, file)| wanted(file.role)).map(|(n, _)| n.clone()).collect()
+    };
+    let roots = names(|role| matches!(role, Role::Audited | Role::Vendored));
+    let support = names(|role| role == Role::Support);
+    project.units = vec![Unit { version, settings, roots, support, main_settings: true }];
+    project.deployment = Deployment {
+        target: bundle.target.clone(),
+        constructor_arguments: bundle.constructor_arguments.clone(),
+        code: bundle.deployed_code.clone(),
+        behind_proxy: bundle.behind_proxy,
+    };
+    Ok(project)
+}
+
+fn assign_roles(project: &mut Project, target: Option<&str>) {
+    let home = target.and_then(|target| match target.rsplit_once(':') {
+        Some((file, _)) => Some(file),
+        None => project.files.iter().find(|(_, f)| declares(&f.text, target)).map(|(n, _)| &**n),
+    });
+    let own_package = home.and_then(package).map(str::to_owned);
+    let role = |name: &str| match (package(name), target) {
+        (Some(package), Some(_)) if Some(package) != own_package.as_deref() => Role::Vendored,
+        (Some(_), None) => Role::Dependency,
+        (None, None) if super::folder::is_support(name) => Role::Support,
+        _ => Role::Audited,
+    };
+    if project.files.keys().any(|name| role(name) == Role::Audited) {
+        project.files.iter_mut().for_each(|(name, file)| file.role = role(name));
+    }
+}
+
+fn declares(source: &str, contract: &str) -> bool {
+    let mut previous = "";
+    syntax::tokens(source).any(|token| {
+        let keyword = std::mem::replace(&mut previous, token.text);
+        token.text == contract && matches!(keyword, "contract" | "library")
+    })
+}
+
+/// The part of a file's name that names the third-party package which it belongs to.
+fn package(name: &str) -> Option<&str> {
+    const FOLDERS: [&str; 4] = ["node_modules", "dependencies", "vendor", ".deps"];
+    const LIBRARIES: [&str; 8] = [
+        "openzeppelin",
+        "solmate",
+        "solady",
+        "erc721a",
+        "forge-std",
+        "hardhat",
+        "prb-math",
+        "operator-filter-registry",
+    ];
+    let segments: Vec<&str> = name.split('/').collect();
+    let folders = &segments[..segments.len() - 1];
+    let last = (0..folders.len()).rev().find(|&at| {
+        let (folder, before) =
+            (folders[at].to_lowercase(), at.checked_sub(1).map(|at| folders[at]));
+        let in_lib = matches!(folders[0], "lib" | "npm") && matches!(before, Some("lib" | "npm"));
+        in_lib
+            || before.is_some_and(|b| FOLDERS.contains(&b) || b.starts_with('@'))
+            || folder.starts_with('@')
+            || LIBRARIES.iter().any(|library| folder.starts_with(library))
+    })?;
+    Some(&name[..folders[..=last].iter().map(|folder| folder.len() + 1).sum()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packages_are_known_by_their_folders() {
+        for (name, expected) in [
+            ("@openzeppelin/contracts/access/Ownable.sol", Some("@openzeppelin/contracts/")),
+            ("lib/a/lib/b/src/B.sol", Some("lib/a/lib/b/")),
+            ("../node_modules/x/X.sol", Some("../node_modules/x/")),
+            ("erc721a/contracts/ERC721A.sol", Some("erc721a/")),
+            ("contracts/lib/math/Own.sol", None),
+            ("lib/Own.sol", None),
+            ("Own.sol", None),
+        ] {
+            assert_eq!(package(name), expected, "{name}");
+        }
+    }
+}
