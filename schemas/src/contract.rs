@@ -1,6 +1,6 @@
 //! Deployed contracts: the `deployments` and `contracts` topics.
 
-use alloy_primitives::{Address, B256};
+use alloy_primitives::{Address, B256, Bytes};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,12 +15,29 @@ pub fn contract_key(chain_id: u64, address: Address) -> String {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum DeploymentEvent {
-    Created(Deployment),
+    Created(Sighting),
+    /// A proxy now leads to another implementation.
+    Upgraded(Sighting),
     /// A reorg dropped the block that held this creation.
     Retracted(Deployment),
 }
 
-/// The creation of a contract.
+/// A contract, and the code that a call to it runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Sighting {
+    #[serde(flatten)]
+    pub deployment: Deployment,
+    /// For a proxy, the contract at the end of its chain of delegation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub implementation: Option<Address>,
+    /// The runtime code of the implementation, or else of the contract itself.
+    #[schemars(with = "String")]
+    pub code: Bytes,
+}
+
+/// The creation of a contract. A watched contract that is older than the listener has the block in
+/// which it was first seen, and no deployer or transaction.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Deployment {
     pub chain_id: u64,
@@ -33,21 +50,32 @@ pub struct Deployment {
     #[schemars(with = "String")]
     pub code_hash: B256,
     /// The sender of the transaction.
-    #[schemars(with = "String")]
-    pub deployer: Address,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub deployer: Option<Address>,
     /// The contract that ran CREATE or CREATE2, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub factory: Option<Address>,
-    #[schemars(with = "String")]
-    pub transaction_hash: B256,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub transaction_hash: Option<B256>,
+}
+
+impl DeploymentEvent {
+    pub fn deployment(&self) -> &Deployment {
+        match self {
+            Self::Created(sighting) | Self::Upgraded(sighting) => &sighting.deployment,
+            Self::Retracted(deployment) => deployment,
+        }
+    }
 }
 
 impl Event for DeploymentEvent {
     const TOPIC: Topic = Topic::Deployments;
 
     fn key(&self) -> String {
-        let (Self::Created(deployment) | Self::Retracted(deployment)) = self;
+        let deployment = self.deployment();
         contract_key(deployment.chain_id, deployment.address)
     }
 }
@@ -58,6 +86,9 @@ pub struct Contract {
     #[serde(flatten)]
     pub deployment: Deployment,
     pub state: ContractState,
+    /// Why there is no source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// The contract's name in its source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,

@@ -1,0 +1,13 @@
+//! Clients for Ethereum nodes and source explorers. Their calls block, and no error holds a key.
+//!
+//! This crate knows nothing of topics, audits or fee policies.
+
+pub mod code;
+mod node;
+mod rate;
+mod service_url;
+
+pub use node::{
+    Creation, FeeHistory, Node, NodeError, NodeHeader, NodeLimits, Route, Spent, TraceApi,
+};
+pub use service_url::{BadUrl, ServiceUrl};

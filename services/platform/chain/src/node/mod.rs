@@ -1,0 +1,233 @@
+//! A JSON-RPC node, over HTTP or WebSocket, with a second URL for when the first fails.
+//!
+//! Answers are read into lean types of our own, so blocks of any EVM chain decode.
+
+mod blocks;
+mod creations;
+mod endpoint;
+mod meter;
+mod proxies;
+
+use std::{
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+    time::{Duration, Instant},
+};
+
+use alloy_primitives::U64;
+pub use blocks::{FeeHistory, NodeHeader};
+pub use creations::{Creation, TraceApi};
+use endpoint::Endpoint;
+use futures::{StreamExt, TryStreamExt, stream};
+use meter::Meter;
+pub use meter::{NodeLimits, Spent};
+pub use proxies::Route;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json, value::RawValue};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{BadUrl, ServiceUrl};
+
+/// Calls in flight at once, when many are needed.
+const CONCURRENCY: usize = 8;
+/// How long a spare node serves before the first is tried again.
+const FALL_BACK_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error(transparent)]
+    BadUrl(#[from] BadUrl),
+    /// No answer, or none that could be read.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The node answered with an error.
+    #[error("{0}")]
+    Refused(String),
+    /// The node does not offer the method.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The node does not have the block yet, or no longer.
+    #[error("{0}")]
+    Missing(String),
+    /// The node answered with less than the block holds.
+    #[error("{0}")]
+    Incomplete(String),
+    #[error("{0}")]
+    OverBudget(String),
+}
+
+/// Clones share connections, limits and the budget.
+#[derive(Clone)]
+pub struct Node {
+    shared: Arc<Shared>,
+    background: bool,
+}
+
+struct Shared {
+    endpoints: Vec<Endpoint>,
+    /// The endpoint in use, and since when.
+    current: Mutex<(usize, Instant)>,
+    chain_id: OnceLock<u64>,
+    meter: Meter,
+    runtime: Runtime,
+}
+
+impl Node {
+    /// Checks the URLs, and connects on the first call.
+    pub fn new(urls: &[String], limits: NodeLimits) -> Result<Self, NodeError> {
+        let parse = |url: &String| ServiceUrl::parse(url, "node", &["http", "https", "ws", "wss"]);
+        let endpoints: Vec<_> =
+            urls.iter().map(|url| parse(url).map(Endpoint::new)).collect::<Result<_, _>>()?;
+        if endpoints.is_empty() {
+            return Err(NodeError::Unreachable("there is no default node: give --rpc-url".into()));
+        }
+        let runtime =
+            Builder::new_multi_thread().worker_threads(1).thread_name("node").enable_all().build();
+        let runtime = runtime.map_err(|cause| {
+            NodeError::Unreachable(format!("cannot start the node client: {cause}"))
+        })?;
+        let (current, meter) = (Mutex::new((0, Instant::now())), Meter::new(limits));
+        let shared = Shared { endpoints, current, chain_id: OnceLock::new(), meter, runtime };
+        Ok(Self { shared: Arc::new(shared), background: false })
+    }
+
+    /// The same node for work that must leave rate and budget to the following of headers.
+    pub fn background(&self) -> Self {
+        Self { shared: self.shared.clone(), background: true }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.shared.endpoints.iter().all(|endpoint| endpoint.url.is_loopback())
+    }
+
+    /// Today's calls, to be stored and given to [`Node::count_spent`] after a restart.
+    pub fn spent(&self) -> Spent {
+        self.shared.meter.spent()
+    }
+
+    pub fn count_spent(&self, spent: Spent) {
+        self.shared.meter.add(spent);
+    }
+
+    pub fn chain_id(&self) -> Result<u64, NodeError> {
+        match self.shared.chain_id.get() {
+            Some(id) => Ok(*id),
+            None => self.block_on(self.call::<U64>("eth_chainId", json!([]))).map(|id| id.to()),
+        }
+    }
+
+    /// Sleeps until the node announces a head, or for `polling` if it cannot, or at most `subscribed`.
+    pub fn wait_for_head(&self, polling: Duration, subscribed: Duration) {
+        self.block_on(
+            self.shared.endpoints[self.first_choice()].wait_for_head(polling, subscribed),
+        );
+    }
+
+    /// Moves on to the next URL, if there is one: this node answers, but has stopped following the chain.
+    pub fn try_another(&self) {
+        self.choose((self.first_choice() + 1) % self.shared.endpoints.len());
+    }
+
+    fn first_choice(&self) -> usize {
+        let mut current = self.shared.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.1.elapsed() > FALL_BACK_AFTER {
+            *current = (0, Instant::now());
+        }
+        current.0
+    }
+
+    fn choose(&self, index: usize) {
+        let mut current = self.shared.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.0 != index {
+            tracing::warn!("the node at {} takes over", self.shared.endpoints[index].url);
+            *current = (index, Instant::now());
+        }
+    }
+
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.shared.runtime.block_on(work)
+    }
+
+    /// Runs several calls at once, and keeps their order.
+    fn all<T>(
+        &self,
+        calls: impl Iterator<Item = impl Future<Output = Result<T, NodeError>>>,
+    ) -> Result<Vec<T>, NodeError> {
+        self.block_on(stream::iter(calls).buffered(CONCURRENCY).try_collect())
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: &'static str,
+        params: Value,
+    ) -> Result<T, NodeError> {
+        let endpoints = &self.shared.endpoints;
+        let first = self.first_choice();
+        let (mut index, mut first_is_down) = (first, false);
+        loop {
+            let outcome = self.call_at(&endpoints[index], method, &params).await;
+            let next = (index + 1) % endpoints.len();
+            match outcome {
+                Ok(answer) => {
+                    // A node that lacks one method, or one block, keeps its place.
+                    if first_is_down && !self.background {
+                        self.choose(index);
+                    }
+                    return Ok(answer);
+                }
+                Err(error) if next == first => return Err(error),
+                Err(error) => {
+                    first_is_down |=
+                        matches!(error, NodeError::Unreachable(_) | NodeError::Refused(_))
+                }
+            }
+            index = next;
+        }
+    }
+
+    async fn call_at<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        method: &'static str,
+        params: &Value,
+    ) -> Result<T, NodeError> {
+        if endpoint.chain_id().is_none() {
+            let id: U64 = self.metered(endpoint, "eth_chainId", &json!([])).await?;
+            endpoint.set_chain_id(id.to());
+            self.shared.chain_id.get_or_init(|| id.to());
+        }
+        match (endpoint.chain_id(), self.shared.chain_id.get()) {
+            (Some(own), Some(expected)) if own != *expected => {
+                endpoint.disconnect();
+                Err(NodeError::Unreachable(format!(
+                    "the node at {} is on chain {own}, not {expected}",
+                    endpoint.url
+                )))
+            }
+            _ => self.metered(endpoint, method, params).await,
+        }
+    }
+
+    async fn metered<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        method: &'static str,
+        params: &Value,
+    ) -> Result<T, NodeError> {
+        self.shared.meter.admit(self.background).await?;
+        let answer = endpoint.request(method, params).await;
+        meter::count(self.shared.chain_id.get().copied(), method, answer.is_ok());
+        decode(&answer?).map_err(|cause| {
+            let (url, cause) = (&endpoint.url, endpoint.url.scrub(&cause.to_string()));
+            NodeError::Unreachable(format!(
+                "the node at {url} gave an unreadable answer to {method}: {cause}"
+            ))
+        })
+    }
+}
+
+/// Call traces nest as deep as the EVM's calls do, which is past serde's usual limit.
+fn decode<T: DeserializeOwned>(answer: &RawValue) -> serde_json::Result<T> {
+    let mut deserializer = serde_json::Deserializer::from_str(answer.get());
+    deserializer.disable_recursion_limit();
+    T::deserialize(&mut deserializer)
+}

@@ -1,0 +1,140 @@
+//! Contract code, and the way from a proxy to its implementation.
+
+use std::collections::HashMap;
+
+use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Node, NodeError};
+use crate::code::{BEACON_SLOT, IMPLEMENTATION_SLOT, can_delegate, clone_target};
+
+/// Proxies of proxies are followed this far.
+const MAX_HOPS: usize = 5;
+/// The selector of a beacon's `implementation()`.
+const IMPLEMENTATION_CALL: &str = "0x5c60da1b";
+const BEACON_CALL_GAS: &str = "0x30d40";
+
+/// Where the calls to a contract end up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// Absent unless the contract is a proxy that leads to code.
+    pub implementation: Option<Address>,
+    /// The code that runs.
+    pub code: Bytes,
+    /// The contracts whose upgrade would change the route. Empty if it can never change.
+    pub switches: Vec<Address>,
+}
+
+#[derive(Deserialize)]
+struct Log {
+    address: Address,
+}
+
+impl Node {
+    /// The contract's code now.
+    pub fn code(&self, address: Address) -> Result<Bytes, NodeError> {
+        self.block_on(self.call("eth_getCode", json!([address, "latest"])))
+    }
+
+    /// The contract's code after a block.
+    pub fn code_at(&self, address: Address, block: B256) -> Result<Bytes, NodeError> {
+        self.block_on(self.code_in(address, block))
+    }
+
+    /// Only archive nodes keep old state, so present code stands in. Its absence counts only if the
+    /// node says that the state is gone: one that lags behind has no code either.
+    pub(super) async fn code_in(&self, address: Address, block: B256) -> Result<Bytes, NodeError> {
+        match self.call("eth_getCode", json!([address, {"blockHash": block}])).await {
+            Err(NodeError::Refused(said) | NodeError::Unsupported(said)) => {
+                let code: Bytes = self.call("eth_getCode", json!([address, "latest"])).await?;
+                let gone = ["trie", "state", "prun", "archive", "invalid"]
+                    .iter()
+                    .any(|word| said.to_lowercase().contains(word));
+                if code.is_empty() && !gone { Err(NodeError::Refused(said)) } else { Ok(code) }
+            }
+            other => other,
+        }
+    }
+
+    /// Follows clones, and ERC-1967 proxies and beacons, as they stand now. `codes` remembers
+    /// implementations between calls, since a factory's clones all have the same.
+    pub fn route(
+        &self,
+        address: Address,
+        code: Bytes,
+        codes: &mut HashMap<Address, Bytes>,
+    ) -> Result<Route, NodeError> {
+        let mut route = Route { implementation: None, code, switches: Vec::new() };
+        let mut visited = vec![address];
+        for _ in 0..MAX_HOPS {
+            let next = match clone_target(&route.code) {
+                Some(target) => Some(target),
+                // Delegated code runs on the storage of the first contract, whichever hop it is.
+                None if can_delegate(&route.code) => {
+                    self.stored_target(address, &route.code, &mut route.switches)?
+                }
+                None => None,
+            };
+            // A UUPS implementation can delegate too, and finds itself in the slot.
+            let Some(next) = next.filter(|next| !visited.contains(next)) else { break };
+            let code = codes.get(&next).cloned().map_or_else(|| self.code(next), Ok)?;
+            if code.is_empty() {
+                // The target may be deployed later.
+                route.switches.push(address);
+                break;
+            }
+            codes.insert(next, code.clone());
+            visited.push(next);
+            (route.implementation, route.code) = (Some(next), code);
+        }
+        route.switches.sort();
+        route.switches.dedup();
+        Ok(route)
+    }
+
+    fn stored_target(
+        &self,
+        proxy: Address,
+        code: &[u8],
+        switches: &mut Vec<Address>,
+    ) -> Result<Option<Address>, NodeError> {
+        let slot = |slot: B256| {
+            let word: U256 =
+                self.block_on(self.call("eth_getStorageAt", json!([proxy, slot, "latest"])))?;
+            Ok::<_, NodeError>(address_in(word.into()))
+        };
+        let names_the_slot = code.windows(32).any(|word| word == IMPLEMENTATION_SLOT);
+        if let Some(implementation) = slot(IMPLEMENTATION_SLOT)? {
+            switches.push(proxy);
+            return Ok(Some(implementation));
+        }
+        let Some(beacon) = slot(BEACON_SLOT)? else {
+            // A proxy may get its first implementation later.
+            switches.extend(names_the_slot.then_some(proxy));
+            return Ok(None);
+        };
+        switches.extend([proxy, beacon]);
+        let call = json!([{"from": proxy, "to": beacon, "data": IMPLEMENTATION_CALL, "gas": BEACON_CALL_GAS}, "latest"]);
+        match self.block_on(self.call::<Bytes>("eth_call", call)) {
+            Ok(answer) => Ok(answer.first_chunk::<32>().and_then(|word| address_in(word.into()))),
+            // Anyone can deploy a beacon that reverts.
+            Err(NodeError::Refused(_)) => Ok(None),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// The contracts that announced an upgrade in a block, as ERC-1967 proxies and beacons do.
+    pub fn upgraded_in(&self, block: B256) -> Result<Vec<Address>, NodeError> {
+        let events = ["Upgraded(address)", "BeaconUpgraded(address)"].map(keccak256);
+        let logs: Option<Vec<Log>> = self.block_on(
+            self.call("eth_getLogs", json!([{"blockHash": block, "topics": [events]}])),
+        )?;
+        Ok(logs.unwrap_or_default().into_iter().map(|log| log.address).collect())
+    }
+}
+
+fn address_in(word: B256) -> Option<Address> {
+    Some(Address::from_word(word))
+        .filter(|address| !address.is_zero() && address.into_word() == word)
+}
