@@ -1,0 +1,68 @@
+//! Fetches older headers in the background, newest first, as training history.
+
+use std::time::Duration;
+
+use gaswise_bus::{Condition, Context, Message, StageError};
+use gaswise_chain::Node;
+use gaswise_schemas::{
+    Wei,
+    block::{BlockEvent, BlockSource},
+};
+
+use crate::{CursorStore, header_of};
+
+const BATCH_BLOCKS: u64 = 40;
+/// About 20 calls a second, which free plans allow.
+const PAUSE: Duration = Duration::from_secs(2);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+
+/// Runs until the topic has `blocks` blocks with their times, or the chain's first one.
+pub fn backfill(
+    context: &Context,
+    store: &CursorStore,
+    node: &Node,
+    blocks: u64,
+) -> Result<(), StageError> {
+    let cursor = store.load(context)?;
+    let (Some(head), Some((mut from, mut next_base_fee_wei))) = (cursor.tip, cursor.timed_from)
+    else {
+        return Ok(());
+    };
+    let oldest = (head + 1).saturating_sub(blocks);
+    let (batch, pause) = if node.is_loopback() {
+        (10 * BATCH_BLOCKS, Duration::ZERO)
+    } else {
+        (BATCH_BLOCKS, PAUSE)
+    };
+    while from > oldest {
+        let first = from.saturating_sub(batch).max(oldest);
+        let pause = match node.headers(first..=from - 1) {
+            Ok(headers) => {
+                let mut messages = Vec::new();
+                for block in headers.iter().rev() {
+                    let header = header_of(
+                        store.chain_id,
+                        &block.row,
+                        next_base_fee_wei,
+                        head,
+                        BlockSource::Node,
+                    );
+                    messages.push(Message::of(&BlockEvent::Backfill(header)));
+                    next_base_fee_wei = Wei(block.row.base_fee_wei.into());
+                }
+                context.publish(&messages)?;
+                context.health.recover("history");
+                from = first;
+                pause
+            }
+            Err(cause) => {
+                context.health.report("history", Condition::Degraded(cause.to_string()));
+                PAUSE_AFTER_FAILURE
+            }
+        };
+        if context.shutdown.sleep(pause) {
+            break;
+        }
+    }
+    Ok(())
+}

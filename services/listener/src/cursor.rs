@@ -1,0 +1,131 @@
+//! How far the listener has come. The `blocks` topic is the record; the store only saves reading all of it.
+
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use alloy_primitives::B256;
+use gaswise_bus::{Context, Positions, StageError};
+use gaswise_chain::{Node, Spent};
+use gaswise_schemas::{
+    Topic, Wei,
+    block::{BlockEvent, Header},
+};
+use gaswise_store::{Database, Json, Store, heed::types::Str};
+use serde::{Deserialize, Serialize};
+
+const FORMAT_VERSION: u32 = 1;
+/// The deepest reorg whose common ancestor is found exactly.
+const KEPT_HASHES: usize = 1024;
+const SAVE_SPENT_EVERY: Duration = Duration::from_secs(10);
+const SAVES_PER_CHECKPOINT: u32 = 60;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cursor {
+    /// The newest block on the topic.
+    pub tip: Option<u64>,
+    pub hashes: BTreeMap<u64, B256>,
+    /// The number and base fee of the oldest block from which every header has its time.
+    pub timed_from: Option<(u64, Wei)>,
+}
+
+impl Cursor {
+    pub fn apply(&mut self, event: &BlockEvent) {
+        let reaches =
+            |header: &Header| header.timestamp.map(|_| (header.number, header.base_fee_wei));
+        match event {
+            BlockEvent::Header(header) => {
+                let after_gap = self.tip.is_some_and(|tip| header.number > tip.saturating_add(1));
+                if after_gap || self.timed_from.is_none_or(|(from, _)| header.number <= from) {
+                    self.timed_from = reaches(header);
+                }
+                self.tip = self.tip.max(Some(header.number));
+                self.hashes.extend(header.hash.map(|hash| (header.number, hash)));
+                if self.hashes.len() > KEPT_HASHES {
+                    self.hashes.pop_first();
+                }
+            }
+            BlockEvent::Backfill(header) => {
+                if self
+                    .timed_from
+                    .is_some_and(|(from, _)| from.checked_sub(1) == Some(header.number))
+                {
+                    self.timed_from = reaches(header).or(self.timed_from);
+                }
+            }
+            BlockEvent::Rollback { to_block, .. } => {
+                self.tip = self.tip.min(Some(*to_block));
+                self.hashes.retain(|number, _| number <= to_block);
+            }
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Checkpoint {
+    cursor: Cursor,
+    positions: Positions,
+}
+
+/// The listener's folder.
+#[derive(Clone)]
+pub struct CursorStore {
+    pub(crate) chain_id: u64,
+    store: Store,
+    checkpoints: Database<Str, Json<Checkpoint>>,
+    spent: Database<Str, Json<Spent>>,
+}
+
+impl CursorStore {
+    pub fn open(folder: &Path, chain_id: u64) -> Result<Self, StageError> {
+        let store = Store::open(folder, FORMAT_VERSION)?;
+        store.pin("chain", &chain_id.to_string())?;
+        Ok(Self {
+            chain_id,
+            checkpoints: store.table("checkpoint")?,
+            spent: store.table("spent")?,
+            store,
+        })
+    }
+
+    /// The cursor at the end of the topic, even if the process was killed right after a publish.
+    pub(crate) fn load(&self, context: &Context) -> Result<Cursor, StageError> {
+        context.claim(&self.store)?;
+        let mut checkpoint =
+            self.checkpoints.get(&*self.store.read()?, "newest")?.unwrap_or_default();
+        let Checkpoint { cursor, positions } = &mut checkpoint;
+        context.read_to_end(Topic::Blocks, positions, |record| {
+            // Malformed records are the business of the stages that need them.
+            if let Some(event) =
+                record.decode::<BlockEvent>().ok().filter(|event| event.chain_id() == self.chain_id)
+            {
+                cursor.apply(&event);
+            }
+        })?;
+        let mut txn = self.store.write()?;
+        self.checkpoints.put(&mut txn, "newest", &checkpoint)?;
+        txn.commit()?;
+        Ok(checkpoint.cursor)
+    }
+
+    /// Counts the calls made today before a restart against the node's budget.
+    pub fn restore_spent(&self, node: &Node) -> Result<(), StageError> {
+        node.count_spent(self.spent.get(&*self.store.read()?, "today")?.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Saves the node's spent calls, and now and then the cursor, until a stop is requested.
+    pub fn keep(&self, context: &Context, node: &Node) -> Result<(), StageError> {
+        for round in 1.. {
+            let stopping = context.shutdown.sleep(SAVE_SPENT_EVERY);
+            let mut txn = self.store.write()?;
+            self.spent.put(&mut txn, "today", &node.spent())?;
+            txn.commit()?;
+            if stopping {
+                break;
+            }
+            if round % SAVES_PER_CHECKPOINT == 0 {
+                self.load(context)?;
+            }
+        }
+        Ok(())
+    }
+}

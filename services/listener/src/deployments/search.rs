@@ -1,0 +1,189 @@
+//! Asks the node for a block's creations in the best way that it offers.
+
+use std::collections::{BTreeSet, HashMap};
+
+use alloy_primitives::{Address, B256, Bytes, keccak256};
+use gaswise_bus::{Condition, Health, StageError};
+use gaswise_chain::{Creation, Node, NodeError, NodeHeader, Route, TraceApi};
+use gaswise_schemas::contract::Deployment;
+
+use crate::passing;
+
+const TRACES: &str = "traces";
+/// A node that lacked both trace APIs is asked again after this many blocks: its plan may change.
+const BLOCKS_BEFORE_ASKING_AGAIN: u32 = 1000;
+/// Failed tries at one block's traces, over a minute or so, before its receipts must do.
+const TRACE_TRIES: u32 = 20;
+/// Watched addresses without code are asked about on every so many blocks, since most are senders.
+const WATCH_EVERY_BLOCKS: u32 = 1000;
+
+/// How creations are found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Discovery {
+    /// Creation transactions only.
+    Receipts,
+    /// Factories' creations too.
+    Traces,
+}
+
+pub struct Search {
+    pub node: Node,
+    chain_id: u64,
+    discovery: Discovery,
+    watch: BTreeSet<Address>,
+    health: Health,
+    /// The APIs that the node has not declined, in the order to try them.
+    apis: Vec<TraceApi>,
+    /// Blocks begun since the process started, and the hash of the one in hand.
+    blocks: u32,
+    in_hand: B256,
+    failed_tries: u32,
+}
+
+impl Search {
+    pub fn new(
+        chain_id: u64,
+        node: Node,
+        discovery: Discovery,
+        watch: BTreeSet<Address>,
+        health: Health,
+    ) -> Self {
+        Self {
+            node,
+            chain_id,
+            discovery,
+            watch,
+            health,
+            apis: Vec::new(),
+            blocks: 0,
+            in_hand: B256::ZERO,
+            failed_tries: 0,
+        }
+    }
+
+    /// Begins a block, or tries it again.
+    pub fn block(&mut self, hash: B256) -> Result<NodeHeader, StageError> {
+        if hash != self.in_hand {
+            if self.discovery == Discovery::Traces
+                && self.blocks.is_multiple_of(BLOCKS_BEFORE_ASKING_AGAIN)
+            {
+                self.apis = vec![TraceApi::Parity, TraceApi::Geth];
+            }
+            (self.in_hand, self.blocks, self.failed_tries) = (hash, self.blocks.wrapping_add(1), 0);
+        }
+        self.node.header_by_hash(hash).map_err(passing)
+    }
+
+    pub fn watches(&self, address: Address) -> bool {
+        self.watch.contains(&address)
+    }
+
+    /// The watched addresses, on the blocks at which they are due to be asked about.
+    pub fn watched(&self) -> Vec<Address> {
+        self.watch.iter().copied().filter(|_| self.blocks % WATCH_EVERY_BLOCKS == 1).collect()
+    }
+
+    pub fn creations(
+        &mut self,
+        block: &NodeHeader,
+    ) -> Result<Vec<(Deployment, Route)>, StageError> {
+        if block.transactions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut creations = self.ask(block).map_err(passing)?;
+        creations.retain(|creation| {
+            let parties = [Some(creation.address), Some(creation.sender), creation.factory];
+            self.watch.is_empty() || parties.into_iter().flatten().any(|party| self.watches(party))
+        });
+        let mut codes = HashMap::new();
+        let found = creations.into_iter().map(
+            |Creation { address, code, sender, factory, transaction_hash }| {
+                let (deployment, route) = self.sight(address, code, block, &mut codes)?;
+                Ok((
+                    Deployment {
+                        deployer: Some(sender),
+                        factory,
+                        transaction_hash: Some(transaction_hash),
+                        ..deployment
+                    },
+                    route,
+                ))
+            },
+        );
+        found.collect()
+    }
+
+    /// A watched contract whose creation the listener did not see.
+    pub fn older_contract(
+        &self,
+        address: Address,
+        block: &NodeHeader,
+    ) -> Result<Option<(Deployment, Route)>, StageError> {
+        let code = self.node.code_at(address, block.hash).map_err(passing)?;
+        (!code.is_empty())
+            .then(|| self.sight(address, code, block, &mut HashMap::new()))
+            .transpose()
+    }
+
+    fn sight(
+        &self,
+        address: Address,
+        code: Bytes,
+        block: &NodeHeader,
+        codes: &mut HashMap<Address, Bytes>,
+    ) -> Result<(Deployment, Route), StageError> {
+        let deployment = Deployment {
+            chain_id: self.chain_id,
+            address,
+            block: block.row.number,
+            block_hash: block.hash,
+            code_hash: keccak256(&code),
+            deployer: None,
+            factory: None,
+            transaction_hash: None,
+        };
+        Ok((deployment, self.node.route(address, code, codes).map_err(passing)?))
+    }
+
+    fn ask(&mut self, block: &NodeHeader) -> Result<Vec<Creation>, NodeError> {
+        let mut failure = None;
+        for api in self.apis.clone() {
+            match self.node.creations_from_traces(block, api) {
+                Ok(creations) => {
+                    self.health.recover(TRACES);
+                    return Ok(creations);
+                }
+                Err(NodeError::Unsupported(cause)) => {
+                    self.apis.retain(|offered| *offered != api);
+                    if self.apis.is_empty() {
+                        self.fall_back(&cause);
+                    }
+                }
+                Err(error @ (NodeError::Refused(_) | NodeError::Incomplete(_))) => {
+                    failure = Some(error)
+                }
+                Err(outage) => return Err(outage),
+            }
+        }
+        if let Some(error) = failure {
+            self.failed_tries += 1;
+            if self.failed_tries < TRACE_TRIES {
+                return Err(error);
+            }
+            let creations = self.node.creations_from_receipts(block)?;
+            self.fall_back(&error.to_string());
+            crate::metrics::METRICS
+                .skipped
+                .with_label_values(&[&self.chain_id.to_string(), TRACES])
+                .inc();
+            return Ok(creations);
+        }
+        self.node.creations_from_receipts(block)
+    }
+
+    fn fall_back(&self, cause: &str) {
+        let message =
+            format!("falling back to receipts, which miss what factories create: {cause}");
+        self.health.report(TRACES, Condition::Degraded(message));
+    }
+}

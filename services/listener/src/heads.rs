@@ -1,0 +1,294 @@
+//! Follows a node's head: publishes each header once, fills gaps, and turns reorgs into rollbacks.
+
+use std::time::{Duration, Instant};
+
+use gaswise_bus::{Condition, Context, Message, StageError, now_ms};
+use gaswise_chain::{FeeHistory, Node, NodeError, NodeHeader};
+use gaswise_schemas::{
+    Wei,
+    block::{BlockEvent, BlockRow, BlockSource, Header},
+};
+use gaswise_timing::FeeRule;
+
+use crate::{
+    CursorStore,
+    cursor::Cursor,
+    header_of,
+    metrics::{METRICS, record_head},
+    passing,
+};
+
+/// Real headers at a first start: they give the block time, and hashes to find a reorg by.
+const FIRST_HEADERS: u64 = 16;
+/// Nodes cap fee history at different lengths.
+const FEE_HISTORY_TRIES: [u64; 3] = [1024, 256, 32];
+const BATCH_BLOCKS: u64 = 128;
+/// Covers blocks that arrive between the call for the head and the call for its fees.
+const FEE_HISTORY_SLACK: u64 = 4;
+const ROWS_FOR_FEE_RULE: usize = 512;
+/// A WebSocket node is asked this often even when it announces nothing.
+const SUBSCRIBED_POLL: Duration = Duration::from_secs(3);
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug)]
+pub struct HeadOptions {
+    /// Where a first start begins. Absent: at the head.
+    pub from_block: Option<u64>,
+    /// The most blocks that are fetched to close one gap.
+    pub max_backfill: u64,
+    pub poll_interval: Duration,
+    /// Return once the node's head is published.
+    pub stop_at_head: bool,
+}
+
+/// Runs until a stop is requested. `started` is called once the head has been reached.
+pub fn follow_heads(
+    context: &Context,
+    store: &CursorStore,
+    node: &Node,
+    options: HeadOptions,
+    started: impl FnOnce(),
+) -> Result<(), StageError> {
+    let cursor = store.load(context)?;
+    if let (Some(tip), Some(_)) = (cursor.tip, options.from_block) {
+        tracing::info!("going on after block {tip}: --from-block counts only at a first start");
+    }
+    let chain_id = store.chain_id;
+    let mut follower = HeadFollower {
+        context,
+        node,
+        options,
+        chain_id,
+        cursor,
+        rows: Vec::new(),
+        moved: Instant::now(),
+    };
+    let mut started = Some(started);
+    loop {
+        if context.health.persist("node", &context.shutdown, || follower.advance())?
+            == Progress::AtHead
+        {
+            if options.stop_at_head {
+                return Ok(());
+            }
+            if let Some(started) = started.take() {
+                tracing::info!(
+                    "following chain {chain_id} from block {}",
+                    follower.cursor.tip.unwrap_or(0)
+                );
+                started();
+            }
+            follower.notice_a_stall();
+            node.wait_for_head(options.poll_interval, options.poll_interval.max(SUBSCRIBED_POLL));
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Progress {
+    AtHead,
+    Behind,
+}
+
+struct HeadFollower<'a> {
+    context: &'a Context,
+    node: &'a Node,
+    options: HeadOptions,
+    chain_id: u64,
+    cursor: Cursor,
+    /// Recent rows, to infer the fee rule from where the node has no fee history.
+    rows: Vec<BlockRow>,
+    /// When the last header was published.
+    moved: Instant,
+}
+
+impl HeadFollower<'_> {
+    fn advance(&mut self) -> Result<Progress, StageError> {
+        let head = self.node.head().map_err(passing)?;
+        let received_at_ms = now_ms();
+        let newest = head.row.number;
+        if self.cursor.tip.is_some_and(|tip| newest <= tip) {
+            // An older head is a lagging node, not a reorg: only a different hash is.
+            if self.cursor.hashes.get(&newest).is_none_or(|known| *known == head.hash) {
+                return Ok(Progress::AtHead);
+            }
+            return self.roll_back(head);
+        }
+
+        let first = self.first_to_fetch(newest)?;
+        let last = newest.min(first + BATCH_BLOCKS - 1);
+        // One header more than is published: it states the next base fee.
+        let mut fetched = match newest.checked_sub(1) {
+            Some(before_head) if first <= before_head => {
+                self.node.headers(first..=before_head.min(last + 1)).map_err(passing)?
+            }
+            _ => Vec::new(),
+        };
+        fetched.extend((last + 1 >= newest).then_some(head));
+        if fetched.windows(2).any(|pair| pair[1].parent_hash != pair[0].hash) {
+            return Err(StageError::Passing("the node's blocks do not link up".into()));
+        }
+        let parent = first.checked_sub(1).and_then(|number| self.cursor.hashes.get(&number));
+        if parent.is_some_and(|known| *known != fetched[0].parent_hash) {
+            return self.roll_back(fetched.swap_remove(0));
+        }
+
+        let mut headers = Vec::new();
+        if self.cursor.tip.is_none_or(|tip| first > tip + 1) {
+            headers = self.history_before(&fetched[0], newest)?;
+        }
+        headers.extend(self.with_fees(&fetched, last, newest)?);
+        headers.iter_mut().for_each(|header| header.received_at_ms = received_at_ms);
+        self.publish(headers.into_iter().map(BlockEvent::Header).collect())?;
+        Ok(if last == newest { Progress::AtHead } else { Progress::Behind })
+    }
+
+    fn first_to_fetch(&self, newest: u64) -> Result<u64, StageError> {
+        let HeadOptions { from_block, max_backfill, .. } = self.options;
+        let oldest_allowed = newest.saturating_sub(max_backfill);
+        match (self.cursor.tip, from_block) {
+            (Some(tip), _) if tip + 1 >= oldest_allowed => Ok(tip + 1),
+            // Half of the bound, so that a chain which moves on meanwhile does not force a second gap.
+            (Some(_), _) => Ok(newest - max_backfill / 2),
+            (None, None) => Ok(newest.saturating_sub(FIRST_HEADERS - 1).max(oldest_allowed)),
+            (None, Some(from)) if from > newest => Err(StageError::Passing(format!(
+                "--from-block {from} is past the node's head, {newest}"
+            ))),
+            (None, Some(from)) if from < oldest_allowed => Err(StageError::Fatal(format!(
+                "--from-block {from} is {} blocks behind the head, and --max-backfill allows {max_backfill}",
+                newest - from
+            ))),
+            (None, Some(from)) => Ok(from),
+        }
+    }
+
+    /// Walks back from a block of the new branch to the newest one that both branches share.
+    fn roll_back(&mut self, mut block: NodeHeader) -> Result<Progress, StageError> {
+        let to_block = loop {
+            let Some(parent) = block.row.number.checked_sub(1) else {
+                return Err(StageError::Fatal(
+                    "the node has another genesis block than before, so this is a new chain; choose another --data-dir".into(),
+                ));
+            };
+            if self.cursor.hashes.get(&parent).is_none_or(|known| *known == block.parent_hash) {
+                break parent;
+            }
+            block = self.node.header_by_hash(block.parent_hash).map_err(passing)?;
+        };
+        let dropped = self.cursor.tip.unwrap_or(0).saturating_sub(to_block);
+        self.publish(vec![BlockEvent::Rollback { chain_id: self.chain_id, to_block }])?;
+        tracing::info!("a reorg dropped {dropped} blocks after {to_block}");
+        METRICS.reorgs.with_label_values(&[self.chain_id.to_string()]).inc();
+        self.rows.clear();
+        Ok(Progress::Behind)
+    }
+
+    /// The fee history before the first real header, which gives the advisor a start at once.
+    fn history_before(&self, first: &NodeHeader, head: u64) -> Result<Vec<Header>, StageError> {
+        let Some(newest) = first.row.number.checked_sub(1) else { return Ok(Vec::new()) };
+        let mut history = Vec::new();
+        for count in FEE_HISTORY_TRIES {
+            history = self.fee_history(count, Some(newest))?;
+            if !history.is_empty() {
+                break;
+            }
+        }
+        history.retain(|block| block.number <= newest && Some(block.number) > self.cursor.tip);
+        if let Some(last) = history.last_mut().filter(|last| last.number == newest) {
+            last.next_base_fee_wei = Wei(first.row.base_fee_wei.into());
+        }
+        let header = |block: &FeeHistory| {
+            let row = BlockRow { number: block.number, timestamp: None, ..first.row };
+            let header =
+                header_of(self.chain_id, &row, block.next_base_fee_wei, head, BlockSource::Node);
+            Header {
+                base_fee_wei: block.base_fee_wei,
+                gas_used_ratio: block.gas_used_ratio,
+                tip_wei: block.tip_wei,
+                ..header
+            }
+        };
+        Ok(history.iter().map(header).collect())
+    }
+
+    /// Adds tips and next base fees to the fetched headers up to `last`.
+    fn with_fees(
+        &mut self,
+        fetched: &[NodeHeader],
+        last: u64,
+        head: u64,
+    ) -> Result<Vec<Header>, StageError> {
+        let count = last - fetched[0].row.number + 1;
+        // At the head, ask for "latest": some nodes end any history with the present next base fee.
+        let history = self.fee_history(count + FEE_HISTORY_SLACK, (last < head).then_some(last))?;
+        let mut headers = Vec::new();
+        for (index, block) in fetched.iter().enumerate().take(count as usize) {
+            if self.rows.len() >= 2 * ROWS_FOR_FEE_RULE {
+                self.rows.drain(..ROWS_FOR_FEE_RULE);
+            }
+            self.rows.push(block.row);
+            let identity = (block.row.number, Wei(block.row.base_fee_wei.into()));
+            let fees = history.iter().find(|fees| (fees.number, fees.base_fee_wei) == identity);
+            let next_base_fee_wei = match (fetched.get(index + 1), fees) {
+                (Some(next), _) => Wei(next.row.base_fee_wei.into()),
+                (None, Some(fees)) => fees.next_base_fee_wei,
+                (None, None) => {
+                    Wei(FeeRule::infer(&self.rows).next_base_fee_wei(&block.row).into())
+                }
+            };
+            let header =
+                header_of(self.chain_id, &block.row, next_base_fee_wei, head, BlockSource::Node);
+            headers.push(Header {
+                hash: Some(block.hash),
+                tip_wei: fees.and_then(|fees| fees.tip_wei),
+                ..header
+            });
+        }
+        Ok(headers)
+    }
+
+    /// Headers go out without it if the node refuses.
+    fn fee_history(&self, count: u64, newest: Option<u64>) -> Result<Vec<FeeHistory>, StageError> {
+        match self.node.fee_history(count, newest) {
+            Err(NodeError::Refused(cause) | NodeError::Unsupported(cause)) => {
+                self.context.health.report("fee-history", Condition::Degraded(cause));
+                Ok(Vec::new())
+            }
+            other => other.inspect(|_| self.context.health.recover("fee-history")).map_err(passing),
+        }
+    }
+
+    fn publish(&mut self, events: Vec<BlockEvent>) -> Result<(), StageError> {
+        self.context.publish(&events.iter().map(Message::of).collect::<Vec<_>>())?;
+        if let (Some(tip), Some(BlockEvent::Header(first))) = (self.cursor.tip, events.first())
+            && first.number > tip + 1
+        {
+            let skipped = first.number - tip - 1;
+            tracing::warn!(
+                "skipping {skipped} blocks after {tip}: the gap is longer than --max-backfill"
+            );
+            METRICS
+                .skipped
+                .with_label_values(&[&self.chain_id.to_string(), "headers"])
+                .inc_by(skipped);
+        }
+        events.iter().for_each(|event| self.cursor.apply(event));
+        if let Some(BlockEvent::Header(header)) = events.last() {
+            record_head(header);
+            self.moved = Instant::now();
+            self.context.health.recover("head");
+        }
+        Ok(())
+    }
+
+    fn notice_a_stall(&mut self) {
+        if self.moved.elapsed() > STALLED_AFTER {
+            let tip = self.cursor.tip.unwrap_or(0);
+            self.context
+                .health
+                .report("head", Condition::Degraded(format!("the node has no block after {tip}")));
+            self.node.try_another();
+            self.moved = Instant::now();
+        }
+    }
+}

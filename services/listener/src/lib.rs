@@ -1,0 +1,49 @@
+//! The listener: a node or a block file in, the `blocks` and `deployments` topics out.
+//!
+//! It knows nothing of fee policies, explorers or audits.
+
+mod backfill;
+mod cursor;
+mod deployments;
+mod heads;
+mod metrics;
+mod replay;
+
+pub use backfill::backfill;
+pub use cursor::CursorStore;
+pub use deployments::{DeploymentScanner, Discovery};
+use gaswise_bus::StageError;
+use gaswise_chain::NodeError;
+use gaswise_schemas::{
+    Wei,
+    block::{BlockRow, BlockSource, Header},
+};
+pub use heads::{HeadOptions, follow_heads};
+pub use replay::replay;
+
+/// A node's failure passes, whatever its cause: the operator mends the node, not the listener.
+fn passing(error: NodeError) -> StageError {
+    StageError::Passing(error.to_string())
+}
+
+fn header_of(
+    chain_id: u64,
+    row: &BlockRow,
+    next_base_fee_wei: Wei,
+    head: u64,
+    source: BlockSource,
+) -> Header {
+    Header {
+        chain_id,
+        number: row.number,
+        hash: None,
+        timestamp: row.timestamp,
+        base_fee_wei: Wei(row.base_fee_wei.into()),
+        next_base_fee_wei,
+        gas_used_ratio: row.gas_used as f64 / row.gas_limit.max(1) as f64,
+        tip_wei: None,
+        head,
+        source,
+        received_at_ms: gaswise_bus::now_ms(),
+    }
+}

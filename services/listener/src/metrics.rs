@@ -1,0 +1,57 @@
+use std::sync::LazyLock;
+
+use gaswise_bus::metrics::{counter, gauge};
+use prometheus::{IntCounterVec, IntGaugeVec};
+
+pub struct Metrics {
+    pub head: IntGaugeVec,
+    pub head_lag: IntGaugeVec,
+    pub head_time: IntGaugeVec,
+    pub reorgs: IntCounterVec,
+    pub skipped: IntCounterVec,
+    pub unscanned: IntGaugeVec,
+    pub deployments: IntCounterVec,
+}
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    head: gauge(
+        "gaswise_head_block",
+        "The newest block that the listener has published.",
+        &["chain"],
+    ),
+    head_lag: gauge(
+        "gaswise_head_lag_blocks",
+        "Blocks between that one and the source's newest.",
+        &["chain"],
+    ),
+    head_time: gauge(
+        "gaswise_head_timestamp_seconds",
+        "The time of the newest published block.",
+        &["chain"],
+    ),
+    reorgs: counter("gaswise_reorgs_total", "Reorganisations of the chain.", &["chain"]),
+    skipped: counter(
+        "gaswise_skipped_blocks_total",
+        "Blocks passed over to keep within a bound.",
+        &["chain", "work"],
+    ),
+    unscanned: gauge(
+        "gaswise_unscanned_blocks",
+        "Blocks not yet searched for deployments.",
+        &["chain"],
+    ),
+    deployments: counter("gaswise_deployments_total", "Deployment events.", &["chain", "event"]),
+});
+
+pub fn record_head(header: &gaswise_schemas::block::Header) {
+    let chain = [header.chain_id.to_string()];
+    METRICS.head.with_label_values(&chain).set(header.number as i64);
+    METRICS
+        .head_lag
+        .with_label_values(&chain)
+        .set(header.head.saturating_sub(header.number) as i64);
+    METRICS.reorgs.with_label_values(&chain);
+    if let Some(time) = header.timestamp {
+        METRICS.head_time.with_label_values(&chain).set(time as i64);
+    }
+}
