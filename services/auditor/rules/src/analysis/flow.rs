@@ -1,0 +1,182 @@
+//! What ran before a node, and which conditions held on the way to it.
+
+use super::effects::Effects;
+use crate::{
+    Program,
+    ast::{Kind, Node, Role},
+};
+
+/// One thing on the way to a node.
+#[derive(Clone, Copy)]
+pub enum Passed<'p> {
+    /// This code may have run.
+    Ran(Node<'p>),
+    /// This condition had this value.
+    Held(Node<'p>, bool),
+    /// A local (or a name of one) was given this value.
+    Defined(Node<'p>, Node<'p>),
+    /// This statement began.
+    Began(Node<'p>),
+}
+
+/// The way from the start of its function to a node, latest first. Operands of one expression
+/// count as running before each other, since Solidity leaves their order open.
+pub fn history<'p>(mut node: Node<'p>) -> Vec<Passed<'p>> {
+    let mut passed = Vec::new();
+    while let Some(parent) = node.parent().filter(|_| node.callable() != Some(node)) {
+        if node.is_listed() {
+            passed.push(Passed::Began(node));
+        }
+        let condition = parent.child(Role::Condition);
+        let mut held = |condition: Option<Node<'p>>, value| {
+            passed.extend(
+                condition.into_iter().flat_map(|c| [Passed::Ran(c), Passed::Held(c, value)]),
+            );
+        };
+        match (parent.kind(), node.role()) {
+            (Kind::Block | Kind::Unchecked, _) => pass_all(node.preceding(), &mut passed),
+            (Kind::If | Kind::Conditional, Role::Then) => held(condition, true),
+            (Kind::If | Kind::Conditional, Role::Else) => held(condition, false),
+            (Kind::If | Kind::Conditional, _) | (Kind::For, Role::Init) => {}
+            (Kind::For | Kind::While, Role::Body) => {
+                held(condition, true);
+                passed.push(Passed::Ran(parent));
+            }
+            (Kind::For, Role::Step) => {
+                passed.extend(parent.body().map(Passed::Ran));
+                passed.extend(
+                    condition.into_iter().flat_map(|c| [Passed::Ran(c), Passed::Held(c, true)]),
+                );
+                passed.push(Passed::Ran(parent));
+            }
+            (Kind::For | Kind::While | Kind::DoWhile, _) => passed.push(Passed::Ran(parent)),
+            (Kind::Binary, role) if matches!(parent.name(), "&&" | "||") => {
+                held(
+                    parent.child(Role::Left).filter(|_| role == Role::Right),
+                    parent.name() == "&&",
+                );
+            }
+            (Kind::Try, role) => {
+                passed.extend(parent.inner().filter(|_| role != Role::Inner).map(Passed::Ran));
+            }
+            (Kind::Function | Kind::Modifier | Kind::Declaration, _) => {}
+            _ => passed.extend(parent.children().filter(|other| *other != node).map(Passed::Ran)),
+        }
+        node = parent;
+    }
+    passed
+}
+
+/// Adds statements that ran one after the other and fell through, latest first.
+pub fn pass_all<'p>(statements: impl Iterator<Item = Node<'p>>, passed: &mut Vec<Passed<'p>>) {
+    for statement in statements.collect::<Vec<_>>().into_iter().rev() {
+        pass(statement, passed);
+        passed.push(Passed::Began(statement));
+    }
+}
+
+fn pass<'p>(statement: Node<'p>, passed: &mut Vec<Passed<'p>>) {
+    if statement.is_block() {
+        return pass_all(statement.children(), passed);
+    }
+    if let Some(condition) = statement.child(Role::Condition).filter(|_| statement.is(Kind::If)) {
+        let (then, otherwise) = (statement.child(Role::Then), statement.child(Role::Else));
+        for (gone, taken, value) in [(then, otherwise, false), (otherwise, then, true)] {
+            if gone.is_some_and(leaves) {
+                taken.into_iter().for_each(|branch| pass(branch, passed));
+                return passed.extend([Passed::Ran(condition), Passed::Held(condition, value)]);
+            }
+        }
+    }
+    if let (Some(variable), Some(value)) = (statement.declared(), statement.child(Role::Value)) {
+        passed.push(Passed::Defined(variable, value));
+    } else if let Some(update) = statement.update().filter(|update| update.operator == "=")
+        && let Some(local) = update.target.variable().filter(|variable| variable.is_local())
+        && let Some(value) = update.value.filter(|v| v.subtree().all(|n| n.target() != Some(local)))
+    {
+        passed.push(Passed::Defined(local, value));
+    }
+    passed.push(Passed::Ran(statement));
+    passed.extend(required(statement).map(|condition| Passed::Held(condition, true)));
+}
+
+/// The condition of a `require` or `assert` statement.
+fn required<'p>(statement: Node<'p>) -> Option<Node<'p>> {
+    let call = statement.inner().filter(|_| statement.is(Kind::ExpressionStatement))?;
+    call.child(Role::Argument).filter(|_| matches!(call.call_kind(), "require" | "assert"))
+}
+
+/// The condition of a statement that does nothing but revert unless it has the given value.
+pub fn check<'p>(statement: Node<'p>) -> Option<(Node<'p>, bool)> {
+    if statement.is(Kind::If) && statement.child(Role::Else).is_none() {
+        let condition = statement.child(Role::Condition)?;
+        return statement.child(Role::Then).is_some_and(reverts).then_some((condition, false));
+    }
+    required(statement).map(|condition| (condition, true))
+}
+
+/// Whether a statement always ends in a revert.
+pub fn reverts(statement: Node) -> bool {
+    match statement.kind() {
+        Kind::Revert => true,
+        Kind::ExpressionStatement => statement.inner().is_some_and(|e| e.call_kind() == "revert"),
+        Kind::Block | Kind::Unchecked => {
+            statement.children().last().is_some_and(reverts)
+                && !statement.subtree().any(|node| is_jump(node) || node.is(Kind::Assembly))
+        }
+        _ => false,
+    }
+}
+
+pub fn is_jump(node: Node) -> bool {
+    matches!(node.kind(), Kind::Return | Kind::Break | Kind::Continue)
+}
+
+/// Whether the next statement never runs after this one.
+pub fn leaves(statement: Node) -> bool {
+    match statement.kind() {
+        Kind::Block | Kind::Unchecked => statement.children().any(leaves),
+        Kind::If => {
+            [Role::Then, Role::Else].iter().all(|&r| statement.child(r).is_some_and(leaves))
+        }
+        _ => is_jump(statement) || reverts(statement),
+    }
+}
+
+/// Whether code has a `return`, or a `break` or `continue` of a loop around it.
+pub fn jumps_out(code: Node) -> bool {
+    code.subtree()
+        .filter(|node| is_jump(*node))
+        .any(|jump| jump.is(Kind::Return) || jump.repeated_by().is_none_or(|of| !code.contains(of)))
+}
+
+/// Whether a node runs only in calls that then revert.
+pub fn is_on_revert_path(node: Node) -> bool {
+    node.ancestors().any(reverts)
+}
+
+/// The operations in its statement that may skip a node: `&&`, `||` and `?:`.
+pub fn skippers<'p>(node: Node<'p>) -> impl Iterator<Item = Node<'p>> {
+    let statement = node.statement();
+    (std::iter::once(node).chain(node.ancestors()))
+        .take_while(move |part| Some(*part) != statement)
+        .filter_map(|part| {
+            part.parent().filter(|parent| match parent.kind() {
+                Kind::Conditional => part.role() != Role::Condition,
+                Kind::Binary => part.role() == Role::Right && matches!(parent.name(), "&&" | "||"),
+                _ => false,
+            })
+        })
+}
+
+impl Program {
+    /// What may happen from the start of a statement until a node in it, or after it in its block.
+    pub(crate) fn between(&self, statement: Node, node: Node) -> Effects {
+        let way = history(node).into_iter();
+        let way = way.take_while(|passed| !matches!(passed, Passed::Began(s) if *s == statement));
+        self.effects_of_all(way.filter_map(|passed| match passed {
+            Passed::Ran(code) => Some(code),
+            _ => None,
+        }))
+    }
+}

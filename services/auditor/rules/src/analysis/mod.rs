@@ -1,0 +1,68 @@
+//! The one analysis that every rule asks: what may this code read, write, call or revert on, and
+//! what is known when it runs? It answers "anything" for what it cannot see through.
+
+pub mod bounds;
+pub mod calls;
+pub mod construction;
+pub mod counting;
+pub mod effects;
+pub mod facts;
+pub mod flow;
+pub mod layout;
+pub mod overflow;
+pub mod pinning;
+pub mod place;
+pub mod sensitivity;
+pub mod slots;
+pub mod stack;
+pub mod steps;
+pub mod value;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::OnceLock,
+};
+
+use crate::{
+    Compiler,
+    ast::{Id, Kind, Tree},
+};
+
+/// What is worked out once for a program.
+pub struct Index {
+    /// What each node does by itself, in node order.
+    steps: Vec<steps::Step>,
+    places: Vec<place::Place>,
+    /// For each contract, itself and all that inherit from it.
+    heirs: HashMap<Id, Vec<Id>>,
+    effects: Vec<OnceLock<Box<effects::Effects>>>,
+    summaries: HashMap<Id, OnceLock<effects::Effects>>,
+    reaches: HashMap<Id, OnceLock<BTreeSet<Id>>>,
+    pins: HashMap<Id, OnceLock<Option<String>>>,
+    live: OnceLock<BTreeSet<Id>>,
+}
+
+impl Index {
+    pub fn new(tree: &Tree, compiler: &Compiler) -> Self {
+        fn cells<T>(tree: &Tree, kinds: &[Kind]) -> HashMap<Id, OnceLock<T>> {
+            kinds.iter().flat_map(|&k| tree.of_kind(k)).map(|n| (n.id, OnceLock::new())).collect()
+        }
+        let (steps, places) = steps::collect(tree, compiler);
+        let mut heirs = HashMap::<Id, Vec<Id>>::new();
+        for contract in tree.of_kind(Kind::Contract) {
+            for base in contract.linearization() {
+                heirs.entry(base.id).or_default().push(contract.id);
+            }
+        }
+        Self {
+            steps,
+            places,
+            heirs,
+            effects: tree.nodes().map(|_| OnceLock::new()).collect(),
+            summaries: cells(tree, &[Kind::Function, Kind::Modifier]),
+            reaches: cells(tree, &[Kind::Contract]),
+            pins: cells(tree, &[Kind::Contract]),
+            live: OnceLock::new(),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Contracts whose storage layout something else depends on.
+
+use super::{
+    effects::Mark, layout::storage_of, place::Place, slots::depends_on_layout, steps::Action,
+};
+use crate::{
+    Program,
+    ast::{Flavor, Kind, Mutability, Node, Role},
+};
+
+/// Parts of contract names that the common upgrade patterns use.
+const UPGRADE_WORDS: &[&str] = &["Upgradeable", "Upgradable", "Initializable", "UUPS", "Proxiable"];
+/// How the contracts behind proxies are named.
+const LOGIC_ENDINGS: &[&str] =
+    &["Implementation", "Impl", "Logic", "Facet", "Singleton", "MasterCopy", "Delegate"];
+
+impl Program {
+    /// Whether the storage that this contract declares must stay put, in it or in any heir.
+    pub(crate) fn is_pinned(&self, contract: Node) -> bool {
+        self.heirs(contract).any(|heir| self.pin(heir).is_some())
+    }
+
+    /// Why a contract's storage must stay put.
+    pub(crate) fn pin<'p>(&'p self, contract: Node<'p>) -> Option<&'p str> {
+        let find = || {
+            (self.upgrade_sign(contract).map(|sign| format!("it looks upgradeable: {sign}")))
+                .or_else(|| self.delegation(contract))
+                .or_else(|| {
+                    let mut code = self.reach(contract).flat_map(Node::subtree);
+                    let block = code.find(|node| depends_on_layout(&self.tree, *node))?;
+                    Some(format!("`{}` addresses storage by slot number", block.callable()?.name()))
+                })
+        };
+        self.index.pins[&contract.id].get_or_init(find).as_deref()
+    }
+
+    fn upgrade_sign<'p>(&'p self, contract: Node<'p>) -> Option<String> {
+        let named = |base: &Node| {
+            base.flavor() == Flavor::Plain
+                && UPGRADE_WORDS.iter().any(|word| base.name().contains(word))
+        };
+        if let Some(base) = contract.linearization().find(named) {
+            return Some(format!("it is or inherits `{}`", base.name()));
+        }
+        if let Some(gap) =
+            storage_of(contract).find(|v| v.name().starts_with("__") && v.name().contains("gap"))
+        {
+            return Some(format!("it reserves slots with `{}`", gap.name()));
+        }
+        if let Some(function) = self.entry_points(contract).into_iter().find(|f| is_initializer(*f))
+        {
+            return Some(format!("`{}` sets it up in place of a constructor", function.name()));
+        }
+        let name = contract.name();
+        let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+        let named_as_logic = (unnumbered != name && unnumbered.ends_with('V'))
+            || LOGIC_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        // A constructor that fills storage is of no use behind a proxy.
+        let mut constructors = contract.linearization().filter_map(Node::constructor);
+        if constructors.any(|constructor| self.summary(constructor).writes_storage()) {
+            return None;
+        }
+        if named_as_logic {
+            return Some(
+                "it is named like a version behind a proxy, and no constructor sets it up".into(),
+            );
+        }
+        let inherited = storage_of(contract).find(|&variable| {
+            variable.initial_value().is_none()
+                && variable.references().next().is_some()
+                && !variable.references().any(|name| name.is(Kind::Assembly))
+                && self.writers(&Place::whole(variable)).is_empty()
+        });
+        let inherited = inherited.filter(|_| contract.is_deployable())?;
+        Some(format!("it reads `{}`, which only other code can have written", inherited.name()))
+    }
+
+    fn delegates<'p>(&'p self, contract: Node<'p>) -> Option<Node<'p>> {
+        self.reach(contract).find(|code| {
+            self.steps(*code)
+                .iter()
+                .any(|step| matches!(step.action, Action::Mark(Mark::Delegates)))
+        })
+    }
+
+    fn delegation<'p>(&'p self, contract: Node<'p>) -> Option<String> {
+        if let Some(code) = self.delegates(contract) {
+            return Some(format!("`{}` lets other code run on its storage", code.name()));
+        }
+        let proxy = (self.tree.of_kind(Kind::Contract))
+            .filter(|other| other.is_deployable() && self.delegates(*other).is_some())
+            .find(|proxy| self.may_delegate_to(*proxy, contract))?;
+        Some(format!("`{}` may delegate to it", proxy.name()))
+    }
+
+    fn may_delegate_to<'p>(&'p self, proxy: Node<'p>, logic: Node<'p>) -> bool {
+        let described = |variable: Node<'p>| (variable.name(), variable.type_name());
+        let (theirs, ours): (Vec<_>, Vec<_>) = (
+            storage_of(proxy).map(described).collect(),
+            storage_of(logic).map(described).collect(),
+        );
+        let mirrored =
+            !theirs.is_empty() && (ours.starts_with(&theirs) || theirs.starts_with(&ours));
+        let functions = self.entry_points(logic);
+        let delegating =
+            || self.reach(proxy).filter(|code| self.effects(*code).has(Mark::Delegates));
+        let named = delegating().flat_map(Node::subtree).any(|node| {
+            node.target() == Some(logic)
+                || (node.is(Kind::Literal)
+                    && functions.iter().any(|f| {
+                        node.text().get(1..).is_some_and(|s| s.starts_with(&f.signature()))
+                    }))
+        });
+        // One function that handles both, such as `new Proxy(address(new Logic()))`.
+        let paired = proxy.references().filter_map(Node::callable).any(|function| {
+            function.subtree().any(|node| {
+                node.is(Kind::New) && node.children().any(|t| t.target() == Some(logic))
+            })
+        });
+        let held =
+            proxy.subtree().any(|node| node.is(Kind::TypeName) && node.target() == Some(logic));
+        let constructed = logic.linearization().any(|base| base.constructor().is_some());
+        !ours.is_empty()
+            && (named
+                || paired
+                || held
+                || (mirrored && !constructed)
+                || (mirrored && theirs.len() > 1))
+    }
+}
+
+fn is_initializer(function: Node) -> bool {
+    let name = function.name().trim_start_matches('_').to_ascii_lowercase();
+    let guarded =
+        |invocation: Node| invocation.callee().is_some_and(|m| m.name().ends_with("nitializer"));
+    function.mutability() != Mutability::ReadOnly
+        && (["initialize", "initialise", "reinitialize", "upgradeto"]
+            .iter()
+            .any(|start| name.starts_with(start))
+            || matches!(function.name(), "init" | "setup")
+            || function.all(Role::Modifier).any(guarded))
+}

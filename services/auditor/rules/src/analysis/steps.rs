@@ -1,0 +1,305 @@
+//! What each node does by itself, apart from its operands and the functions that it calls.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    effects::Mark::{self, *},
+    place::Place,
+    slots::forged_pointer_types,
+};
+use crate::{
+    Compiler,
+    ast::{Assembly, Flavor, Id, Kind, Location, Node, Role, Tree, Type},
+};
+
+pub struct Step {
+    pub node: Id,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// The number is a position in the index's places.
+    Read(usize),
+    /// Also gives the expression that is written.
+    Write(usize, Id),
+    /// Assigns or declares a local, or assigns an immutable.
+    Assign(Id),
+    /// Calls the function or modifier that the node names, or takes its address.
+    Call,
+    /// A modifier's `_`.
+    RunBody,
+    Mark(Mark),
+}
+
+/// What code that cannot be seen may do.
+pub const ANYTHING: &[Mark] = &[ReadsAny, WritesAny, Calls, Outside, Logs, Reverts];
+
+pub fn collect(tree: &Tree, compiler: &Compiler) -> (Vec<Step>, Vec<Place>) {
+    let mut collector = Collector {
+        checks_overflow: compiler.since(8, 0),
+        forged: forged_pointer_types(tree),
+        ..Collector::default()
+    };
+    for node in tree.nodes() {
+        collector.at = node.id;
+        collector.visit(node);
+    }
+    (collector.steps, collector.places)
+}
+
+/// The operator of integer arithmetic that can overflow at run time, whether checked or not.
+pub fn overflowing_operator<'p>(node: Node<'p>) -> Option<&'p str> {
+    let operator = match node.kind() {
+        Kind::Binary => node.name(),
+        Kind::Unary if node.name() == "-" => "-",
+        Kind::Unary | Kind::Assignment => node.update()?.operator,
+        _ => return None,
+    };
+    match (node.ty(), operator) {
+        (Type::Uint(_) | Type::Int(_), "+" | "-" | "*" | "**") | (Type::Int(_), "/") => {
+            Some(operator)
+        }
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+struct Collector {
+    checks_overflow: bool,
+    forged: HashSet<String>,
+    at: Id,
+    steps: Vec<Step>,
+    places: Vec<Place>,
+    numbers: HashMap<Place, usize>,
+}
+
+impl Collector {
+    fn add(&mut self, action: Action) {
+        self.steps.push(Step { node: self.at, action });
+    }
+
+    fn mark(&mut self, marks: &[Mark]) {
+        marks.iter().for_each(|&mark| self.add(Action::Mark(mark)));
+    }
+
+    /// Numbers a place. A pointer that assembly aimed also leaves the mark `anywhere`.
+    fn number(&mut self, place: Place, anywhere: Mark) -> usize {
+        if place.pointer_type().is_some_and(|ty| self.forged.contains(ty)) {
+            self.mark(&[anywhere]);
+        }
+        *self.numbers.entry(place).or_insert_with_key(|place| {
+            self.places.push(place.clone());
+            self.places.len() - 1
+        })
+    }
+
+    fn read(&mut self, place: Place) {
+        let number = self.number(place, ReadsAny);
+        self.add(Action::Read(number));
+    }
+
+    fn write(&mut self, target: Node) {
+        let target = target.bare();
+        if target.is(Kind::Tuple) {
+            target.children().for_each(|part| self.write(part));
+        } else if let Some(local) = target.variable().filter(|v| v.is_local()) {
+            self.add(Action::Assign(local.id));
+        } else if !self.write_storage(target.measured().unwrap_or(target)) {
+            let immutable = target.variable();
+            self.add(immutable.map_or(Action::Mark(WritesMemory), |v| Action::Assign(v.id)));
+        }
+    }
+
+    fn write_storage(&mut self, target: Node) -> bool {
+        let Some(place) = Place::of(target) else { return false };
+        let number = self.number(place, WritesAny);
+        self.add(Action::Write(number, target.id));
+        true
+    }
+
+    fn visit(&mut self, node: Node) {
+        if is_loaded(node)
+            && let Some(place) = Place::of(node)
+        {
+            self.read(place);
+        }
+        if node.target().is_some_and(|t| matches!(t.kind(), Kind::Function | Kind::Modifier))
+            && !matches!(node.ty().function_kind(), "external" | "declaration")
+        {
+            self.add(Action::Call);
+        }
+        if self.checks_overflow && overflowing_operator(node).is_some() && !node.in_unchecked() {
+            self.mark(&[Overflows]);
+        }
+        match node.kind() {
+            Kind::Variable if node.is_local() => self.add(Action::Assign(node.id)),
+            Kind::Placeholder => self.add(Action::RunBody),
+            Kind::Return => self.mark(&[Returns]),
+            Kind::Slice => self.mark(&[Reverts]),
+            Kind::Assignment | Kind::Unary | Kind::Binary => {
+                if let Some(update) = node.update() {
+                    self.write(update.target);
+                }
+                let by_literal = node.child(Role::Right).map(Node::ty);
+                if node.name().starts_with(['/', '%'])
+                    && !matches!(by_literal, Some(Type::Number(_)))
+                {
+                    self.mark(&[DividesByZero]);
+                }
+            }
+            Kind::Index => self.index(node),
+            Kind::Member => self.member(node),
+            Kind::Call => self.call(node),
+            Kind::Assembly => node.assembly().into_iter().for_each(|block| self.assembly(block)),
+            _ => {}
+        }
+    }
+
+    fn index(&mut self, node: Node) {
+        let Some(base) = node.inner() else { return };
+        if !matches!(base.ty(), Type::Mapping | Type::Name) {
+            self.mark(&[OutOfBounds]);
+        }
+        if let Some(array) = Place::of(base).filter(|_| base.ty().is_dynamic()) {
+            self.read(array.length());
+        }
+    }
+
+    fn member(&mut self, node: Node) {
+        let Some(base) = node.inner() else { return };
+        let only_length = node.accessed_by().is_some_and(|access| access.name() == "length");
+        match (base.ty(), node.name()) {
+            _ if base.is_builtin("msg") => self.mark(&[Message]),
+            (Type::Address, "code" | "codehash") if base.is_this() && !only_length => {
+                self.mark(&[Outside, OwnCode]);
+            }
+            (Type::Address, "balance" | "code" | "codehash") => self.mark(&[Outside]),
+            (Type::Other, "creationCode" | "runtimeCode") => self.mark(&[OwnCode]),
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, node: Node) {
+        let Some(callee) = node.inner().map(Node::bare) else { return };
+        let read_only = matches!(callee.ty(), Type::Function { read_only: true, .. });
+        match node.call_kind() {
+            "" if node.flavor() == Flavor::Conversion && *node.ty() == Type::Enum => {
+                self.mark(&[Reverts]);
+            }
+            "internal" if node.callee().is_some_and(|callee| callee.is(Kind::Function)) => {}
+            "internal" => {
+                self.mark(ANYTHING);
+                self.mark(&[Halts, WritesMemory, RawMemory, Message, Unrepeatable]);
+            }
+            "external" | "barestaticcall" if read_only => self.mark(&[ReadsAny, Outside, Reverts]),
+            "baredelegatecall" | "barecallcode" => {
+                self.mark(ANYTHING);
+                self.mark(&[Message]);
+                if !node
+                    .subtree()
+                    .any(|n| n.name() == "delegatecall" && n.inner().is_some_and(Node::is_this))
+                {
+                    self.mark(&[Delegates]);
+                }
+            }
+            "require" | "assert" | "revert" | "error" | "abidecode" | "objectcreation"
+            | "addmod" | "mulmod" => self.mark(&[Reverts]),
+            "event" | "log0" | "log1" | "log2" | "log3" | "log4" => self.mark(&[Logs]),
+            "selfdestruct" => self.mark(&[Halts, Calls]),
+            "gasleft" if is_forwarded_gas(node) => self.mark(&[Unrepeatable]),
+            "gasleft" => self.mark(&[Unrepeatable, GasLeft]),
+            kind @ ("arraypush" | "bytearraypush" | "arraypop") => {
+                if let Some(array) = callee.inner() {
+                    self.write_storage(array);
+                }
+                if kind == "arraypop" {
+                    self.mark(&[Reverts]);
+                }
+            }
+            "" | "keccak256" | "sha3" | "sha256" | "ripemd160" | "ecrecover" | "blockhash"
+            | "blobhash" | "metatype" | "wrap" | "unwrap" | "bytesconcat" | "stringconcat"
+            | "setgas" | "setvalue" => {}
+            kind if kind.starts_with("abiencode") => {}
+            _ => self.mark(ANYTHING),
+        }
+    }
+
+    fn assembly(&mut self, block: &Assembly) {
+        block.assigned().for_each(|variable| self.add(Action::Assign(variable)));
+        for (at, word) in block.words.iter().enumerate().filter(|(_, w)| w.variable.is_none()) {
+            let near = |offset: isize| {
+                at.checked_add_signed(offset).and_then(|at| block.words.get(at)).map(|w| &*w.text)
+            };
+            match &*word.text {
+                "sload" | "tload" => self.mark(&[ReadsAny]),
+                "sstore" | "tstore" => self.mark(&[WritesAny]),
+                "staticcall" => self.mark(&[ReadsAny, Outside, WritesMemory, RawMemory]),
+                opcode @ ("call" | "create" | "create2" | "delegatecall" | "callcode") => {
+                    self.mark(ANYTHING);
+                    self.mark(&[WritesMemory, RawMemory]);
+                    if matches!(opcode, "delegatecall" | "callcode") {
+                        self.mark(&[Delegates, Message]);
+                    }
+                }
+                "return" | "stop" | "selfdestruct" | "jump" | "jumpi" => self.mark(&[Halts]),
+                "revert" | "invalid" => self.mark(&[Reverts]),
+                "log0" | "log1" | "log2" | "log3" | "log4" => self.mark(&[Logs]),
+                "mstore" | "mstore8" | "mcopy" => self.mark(&[WritesMemory, RawMemory]),
+                "calldatacopy" => self.mark(&[WritesMemory, RawMemory, Message]),
+                "returndatacopy" => self.mark(&[WritesMemory, RawMemory, Reverts, Unrepeatable]),
+                // Copying from past the end of the code is a way to clear memory.
+                "codecopy" if !block.uses("codesize") => {
+                    self.mark(&[WritesMemory, RawMemory, OwnCode]);
+                }
+                "codecopy" => self.mark(&[WritesMemory, RawMemory]),
+                opcode @ ("extcodehash" | "extcodecopy") => {
+                    self.mark(&[Outside]);
+                    if opcode == "extcodecopy" {
+                        self.mark(&[WritesMemory, RawMemory]);
+                    }
+                    if near(2) == Some("address") {
+                        self.mark(&[OwnCode]);
+                    }
+                }
+                "balance" | "selfbalance" | "extcodesize" => self.mark(&[Outside]),
+                "caller" | "callvalue" | "calldataload" | "calldatasize" => self.mark(&[Message]),
+                "mload" | "keccak256" | "msize" | "returndatasize" => self.mark(&[Unrepeatable]),
+                "gas" => {
+                    let passed_to = if near(-2) == Some("sub") { near(-4) } else { near(-2) };
+                    self.mark(&[Unrepeatable]);
+                    if !passed_to.is_some_and(|opcode| opcode.contains("call")) {
+                        self.mark(&[GasLeft]);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Whether a place, if this is one, has its contents loaded, as against being pointed at,
+/// overwritten, or narrowed by a further access.
+fn is_loaded(node: Node) -> bool {
+    if !matches!(
+        node.kind(),
+        Kind::Identifier | Kind::Member | Kind::Index | Kind::Call | Kind::Conditional
+    ) || node.updated_by().is_some_and(|update| !update.reads_target())
+    {
+        return false;
+    }
+    if !node.ty().is_in(Location::Storage) {
+        return true;
+    }
+    let narrowed = node.accessed_by().is_some_and(|access| access.ty().function_kind().is_empty());
+    let pointed_at =
+        node.wrapped().parent().and_then(Node::declared).is_some_and(Node::is_storage_pointer);
+    !narrowed && !pointed_at
+}
+
+/// Whether `gasleft()` only says how much gas a call gets.
+fn is_forwarded_gas(node: Node) -> bool {
+    node.ancestors()
+        .find(|parent| !matches!(parent.kind(), Kind::Binary | Kind::Tuple))
+        .is_some_and(|parent| parent.is(Kind::CallOptions) || parent.call_kind() == "setgas")
+}

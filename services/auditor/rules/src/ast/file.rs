@@ -1,0 +1,129 @@
+//! A source file's text: its lines, tokens and comments.
+
+use std::{collections::HashSet, ops::Range};
+
+use crate::Source;
+
+pub struct File {
+    pub path: String,
+    pub text: String,
+    pub audited: bool,
+    /// The names in scope at file level.
+    pub symbols: HashSet<String>,
+}
+
+/// A word (dots included, as in `x.slot`), string, comment or single other character.
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub start: usize,
+    pub text: &'a str,
+}
+
+impl Token<'_> {
+    pub fn span(&self) -> Range<usize> {
+        self.start..self.start + self.text.len()
+    }
+
+    pub fn is_comment(&self) -> bool {
+        self.text.starts_with("//") || self.text.starts_with("/*")
+    }
+}
+
+impl File {
+    pub(super) fn new(source: &Source, symbols: impl Iterator<Item = String>) -> Self {
+        Self {
+            path: source.path.into(),
+            text: source.text.into(),
+            audited: source.audited,
+            symbols: symbols.collect(),
+        }
+    }
+
+    /// The tokens of a range, comments included.
+    pub fn tokens(&self, range: Range<usize>) -> impl Iterator<Item = Token<'_>> {
+        let mut rest = self.text.get(range.clone()).unwrap_or_default();
+        std::iter::from_fn(move || {
+            rest = rest.trim_start();
+            let start = range.end - rest.len();
+            let (text, after) = rest.split_at(token_length(rest)?);
+            rest = after;
+            Some(Token { start, text })
+        })
+    }
+
+    /// The tokens of a range, without comments.
+    pub fn code(&self, range: Range<usize>) -> impl Iterator<Item = Token<'_>> {
+        self.tokens(range).filter(|token| !token.is_comment())
+    }
+
+    pub fn has_comment(&self, range: Range<usize>) -> bool {
+        self.tokens(range).any(|token| token.is_comment())
+    }
+
+    /// Whether a range has this name in it, other than as a member.
+    pub fn mentions(&self, range: Range<usize>, name: &str) -> bool {
+        self.code(range).any(|token| token.text.split('.').next() == Some(name))
+    }
+
+    pub fn line_number(&self, offset: usize) -> u32 {
+        self.text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count() as u32 + 1
+    }
+
+    pub fn line_start(&self, offset: usize) -> usize {
+        self.text[..offset].rfind('\n').map_or(0, |newline| newline + 1)
+    }
+
+    /// The offset of the line's `\n` or `\r\n`.
+    pub fn line_end(&self, offset: usize) -> usize {
+        self.text[offset..].find(['\r', '\n']).map_or(self.text.len(), |end| offset + end)
+    }
+
+    pub fn next_line(&self, offset: usize) -> usize {
+        self.text[offset..].find('\n').map_or(self.text.len(), |end| offset + end + 1)
+    }
+
+    /// The line end in use at this offset.
+    pub fn newline(&self, offset: usize) -> &'static str {
+        if self.text[self.line_end(offset)..].starts_with('\r') { "\r\n" } else { "\n" }
+    }
+
+    pub fn indent(&self, offset: usize) -> &str {
+        let line = &self.text[self.line_start(offset)..];
+        &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+    }
+
+    pub fn starts_line(&self, offset: usize) -> bool {
+        self.text[self.line_start(offset)..offset].trim().is_empty()
+    }
+
+    /// Whether only comments that end on this line follow.
+    pub fn ends_line(&self, offset: usize) -> bool {
+        let end = self.line_end(offset);
+        self.tokens(offset..self.text.len())
+            .take_while(|token| token.start < end)
+            .all(|token| token.is_comment() && token.span().end <= end)
+    }
+}
+
+fn token_length(text: &str) -> Option<usize> {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '.');
+    let first = text.chars().next()?;
+    let length = if text.starts_with("//") {
+        text.find(['\r', '\n'])
+    } else if let Some(comment) = text.strip_prefix("/*") {
+        comment.find("*/").map(|end| end + 4)
+    } else if matches!(first, '"' | '\'') {
+        let mut escaped = false;
+        let closes = |c: char| {
+            let closes = c == first && !escaped;
+            escaped = c == '\\' && !escaped;
+            closes
+        };
+        text[1..].find(closes).map(|end| end + 2)
+    } else if in_word(first) {
+        text.find(|c| !in_word(c))
+    } else {
+        Some(first.len_utf8())
+    };
+    Some(length.unwrap_or(text.len()))
+}

@@ -1,0 +1,135 @@
+//! What a rule reports.
+
+use std::ops::Range;
+
+use gaswise_schemas::report::Consent;
+
+use crate::{
+    Rule,
+    ast::Node,
+    rewrite::patch::{Claims, Patch},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: &'static str,
+    /// The knowledge-base entry, such as `1.2`.
+    pub pattern: &'static str,
+    /// Where the code is declared; empty at file level.
+    pub contract: String,
+    /// A function or modifier; none for variables, structs and settings.
+    pub function: Option<String>,
+    pub file: String,
+    pub span: Range<usize>,
+    pub line: u32,
+    pub message: String,
+    /// Unique in the program, and the same when lines move.
+    pub key: String,
+    pub needs: Vec<Consent>,
+    pub rewrite: Rewrite,
+    claims: Claims,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rewrite {
+    /// Reported only.
+    None { reason: String },
+    /// The edits are disjoint, and sorted by file and range.
+    Source { edits: Vec<Edit>, representations: Vec<Representation> },
+    /// Enable the optimizer, with the best of these `runs` values.
+    Optimizer { runs: Vec<u64> },
+    /// Reported only: clones could stand in for full copies of the contract `created`.
+    Clones { created: String },
+}
+
+/// Replaces a range of bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    pub file: String,
+    pub range: Range<usize>,
+    pub text: String,
+}
+
+/// How a state variable is stored differently on purpose. `contract` declares it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Representation {
+    /// It became constant or immutable.
+    Removed { contract: String, variable: String },
+    /// Each old value, with the new value that stands for it.
+    Remapped { contract: String, variable: String, values: Vec<(u64, u64)> },
+}
+
+impl Finding {
+    /// Whether only one of the two may be applied before the rules run again. The edits of findings
+    /// that do not conflict may be applied together, sorted by start and then by end.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        match (&self.rewrite, &other.rewrite) {
+            (Rewrite::Source { edits: ours, .. }, Rewrite::Source { edits: theirs, .. }) => {
+                self.claims.clash_with(&other.claims)
+                    || ours.iter().any(|a| theirs.iter().any(|b| a.collides_with(b)))
+            }
+            (Rewrite::Optimizer { .. }, Rewrite::Optimizer { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Edit {
+    fn collides_with(&self, other: &Self) -> bool {
+        let (a, b) = (&self.range, &other.range);
+        // Whole new lines may go in at one place in either order.
+        let same_point = a == b && !(self.text.ends_with('\n') && other.text.ends_with('\n'));
+        self.file == other.file && (same_point || (a.start < b.end && b.start < a.end))
+    }
+}
+
+/// A finding as its rule writes it.
+pub(crate) struct Draft<'p> {
+    at: Node<'p>,
+    subject: String,
+    message: String,
+    needs: Vec<Consent>,
+    /// None when the patch could not be made without harm.
+    rewrite: Option<Rewrite>,
+    claims: Claims,
+}
+
+impl<'p> Draft<'p> {
+    /// `subject` tells it apart from the rule's other findings in the same function.
+    pub fn new(at: Node<'p>, subject: &str, message: String, patch: Patch) -> Self {
+        let (rewrite, claims) = patch.finish();
+        Self { at, subject: subject.into(), message, needs: Vec::new(), rewrite, claims }
+    }
+
+    pub fn without_edits(at: Node<'p>, subject: &str, message: String, rewrite: Rewrite) -> Self {
+        let (needs, claims) = Default::default();
+        Self { at, subject: subject.into(), message, needs, rewrite: Some(rewrite), claims }
+    }
+
+    pub fn needing(mut self, consent: Consent) -> Self {
+        self.needs.push(consent);
+        self
+    }
+
+    pub fn finish(self, rule: &Rule) -> Option<Finding> {
+        let file = self.at.file();
+        let contract = self.at.contract().map_or("", Node::name);
+        let callable = self.at.callable();
+        let signature = callable.map(Node::signature).unwrap_or_default();
+        let subject: String = self.subject.split_whitespace().collect();
+        file.audited.then_some(Finding {
+            rule: rule.name,
+            pattern: rule.pattern,
+            contract: contract.into(),
+            function: callable.map(|callable| callable.name().into()),
+            file: file.path.clone(),
+            span: self.at.span(),
+            line: file.line_number(self.at.span().start),
+            message: self.message,
+            key: format!("{}:{}:{contract}:{signature}:{subject}", rule.name, file.path),
+            needs: self.needs,
+            rewrite: self.rewrite?,
+            claims: self.claims,
+        })
+    }
+}

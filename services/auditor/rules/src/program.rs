@@ -1,0 +1,104 @@
+//! One compilation, ready to be asked about.
+
+use std::collections::HashMap;
+
+use semver::Version;
+
+use crate::{
+    Finding, Sensitivity,
+    analysis::Index,
+    ast::{Kind, MAX_DEPTH, Node, Tree},
+    rules,
+};
+
+/// One file of a compilation.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    pub path: &'a str,
+    /// Exactly the text that was compiled.
+    pub text: &'a str,
+    /// solc's `ast` output for this file.
+    pub ast: &'a serde_json::Value,
+    /// False for dependencies, tests and scripts: they are analysed, but get no findings or edits.
+    pub audited: bool,
+}
+
+/// The compiler and the settings that decide which rewrites compile and pay.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Compiler {
+    pub version: Version,
+    pub optimizer: bool,
+    pub runs: u64,
+    pub via_ir: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{path}: the compiler's syntax tree does not match the source text")]
+    MalformedAst { path: String },
+    #[error("{path}: code is nested more than {MAX_DEPTH} levels deep")]
+    TooDeep { path: String },
+}
+
+/// All sources of one compilation, analysed.
+pub struct Program {
+    pub(crate) tree: Tree,
+    pub(crate) compiler: Compiler,
+    pub(crate) index: Index,
+}
+
+impl Program {
+    /// Give every source of the compilation, since a write in any of them counts.
+    pub fn new(sources: &[Source], compiler: Compiler) -> Result<Self, Error> {
+        let tree = Tree::read(sources)?;
+        let index = Index::new(&tree, &compiler);
+        Ok(Self { tree, compiler, index })
+    }
+
+    /// What every rule finds. Of two findings that conflict, the earlier should be applied first.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut seen = HashMap::<String, usize>::new();
+        let mut findings: Vec<Finding> = rules()
+            .flat_map(|rule| (rule.check)(self).into_iter().filter_map(|draft| draft.finish(rule)))
+            .collect();
+        for finding in &mut findings {
+            let count = seen.entry(finding.key.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                finding.key = format!("{}#{count}", finding.key);
+            }
+        }
+        findings
+    }
+
+    /// Why this contract's storage may never move, if it looks upgradeable, is delegated to, or is
+    /// read by slot number.
+    pub fn pinned_layout(&self, file: &str, contract: &str) -> Option<String> {
+        self.pin(self.contract_named(file, contract)?).map(String::from)
+    }
+
+    /// What this contract's logic can see that any edit changes.
+    pub fn sensitivity(&self, file: &str, contract: &str) -> Sensitivity {
+        self.contract_named(file, contract).map(|c| self.sensitivity_of(c)).unwrap_or_default()
+    }
+
+    /// Whether the function at this offset can run in a call that also reads `gasleft()`.
+    pub fn reaches_gas_left(&self, file: &str, offset: usize) -> bool {
+        self.tree
+            .of_kind(Kind::Function)
+            .chain(self.tree.of_kind(Kind::Modifier))
+            .find(|node| node.file().path == file && node.span().contains(&offset))
+            .is_some_and(|callable| self.runs_beside_gas_left(callable))
+    }
+
+    fn contract_named(&self, file: &str, name: &str) -> Option<Node<'_>> {
+        self.tree.of_kind(Kind::Contract).find(|c| c.name() == name && c.file().path == file)
+    }
+}
+
+impl Compiler {
+    /// Whether this is release `0.minor.patch` or a later one.
+    pub(crate) fn since(&self, minor: u64, patch: u64) -> bool {
+        (self.version.major, self.version.minor, self.version.patch) >= (0, minor, patch)
+    }
+}

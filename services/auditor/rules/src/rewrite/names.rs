@@ -1,0 +1,154 @@
+//! Names and types for new locals.
+
+use super::patch::{Claim, Patch};
+use crate::{
+    Program,
+    ast::{Flavor, Kind, Node, Type},
+};
+
+/// Words that cannot, or should not, name a local.
+const TAKEN: &str = "abi abstract addmod address after alias anonymous apply as assembly assert at \
+    auto block blockhash bool break byte bytes calldata case catch constant constructor continue \
+    contract copyof days default define delete do ecrecover else emit enum error ether event external \
+    fallback false final finney fixed for function gasleft gwei hex hours if immutable implements \
+    import in indexed inline int interface internal is keccak256 layout leave let library macro \
+    mapping match memory minutes modifier msg mulmod mutable new now null of override partial \
+    payable pragma private promise public pure receive reference relocatable require return returns \
+    revert ripemd160 sealed seconds selfdestruct sha256 sizeof static storage string struct super \
+    supports switch szabo this throw transient true try tx type typedef typeof ufixed uint unchecked \
+    unicode using var view virtual weeks wei while years";
+
+/// With this little stack to spare, two findings in one function might not fit together.
+const TIGHT_STACK: usize = 4;
+
+/// A local that a patch declares.
+pub struct Local {
+    pub name: String,
+    /// Its type, data location and name.
+    pub declaration: String,
+}
+
+impl<'p> Patch<'p> {
+    /// Names a local for the value of an expression, to be declared just before `statement`. None
+    /// if the stack has no room, or its type has no name in that file.
+    pub fn local(
+        &mut self,
+        program: &Program,
+        statement: Node<'p>,
+        value: Node<'p>,
+        prefix: &str,
+    ) -> Option<Local> {
+        let callable = statement.callable()?;
+        let ty = type_text(value)?;
+        self.take_stack(program, statement, 1)?;
+        let stem = stem(value);
+        let mut wanted = vec![stem.clone(), joined(prefix, &stem)];
+        if prefix == "new" {
+            wanted.remove(0);
+        }
+        let numbered = (2..).map(|n| format!("{}{n}", joined(prefix, &stem)));
+        let name = wanted.into_iter().chain(numbered).find(|name| is_free(callable, name))?;
+        self.claim(Claim::Name(callable.id, name.clone()));
+        // There is no point in keeping a copy of what is about to leave storage.
+        for variable in value.subtree().filter_map(Node::variable).filter(|v| v.is_stored()) {
+            self.rely_on(Claim::Node(variable.id));
+        }
+        Some(Local { declaration: format!("{ty} {name}"), name })
+    }
+
+    pub fn take_stack(&mut self, program: &Program, statement: Node, slots: usize) -> Option<()> {
+        let spare = program.headroom(statement).checked_sub(slots)?;
+        let claim = Claim::Stack(statement.callable()?.id);
+        if spare < TIGHT_STACK {
+            self.claim(claim)
+        } else {
+            self.rely_on(claim)
+        }
+        Some(())
+    }
+}
+
+fn is_free(callable: Node, name: &str) -> bool {
+    let mut members =
+        callable.contract().into_iter().flat_map(Node::linearization).flat_map(Node::children);
+    let unsized_name = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !TAKEN.split(' ').any(|word| word == name)
+        && !["uint", "int", "bytes"].contains(&unsized_name)
+        && !callable.file().mentions(callable.span(), name)
+        && !callable.file().symbols.contains(name)
+        && !members.any(|member| member.name() == name)
+}
+
+/// The type of a local that can hold this value, or point at this storage.
+fn type_text(value: Node) -> Option<String> {
+    let name = value.type_name();
+    let location = if value.ty().is_value() { "" } else { " storage" };
+    let Some((_, path)) = name.split_once(' ').filter(|(first, _)| !first.starts_with("address"))
+    else {
+        let nameable = !matches!(value.ty(), Type::UserValue(_)) || is_visible(value, &name);
+        return nameable.then(|| format!("{name}{location}"));
+    };
+    let inherited = |owner: &str| {
+        value.contract().is_some_and(|c| c.linearization().any(|b| b.name() == owner))
+    };
+    match path.split_once('.') {
+        _ if name.contains('(') => None,
+        Some((owner, own)) if inherited(owner) => Some(format!("{own}{location}")),
+        _ => is_visible(value, path).then(|| format!("{path}{location}")),
+    }
+}
+
+fn is_visible(at: Node, path: &str) -> bool {
+    path.split(['.', '[']).next().is_some_and(|first| at.file().symbols.contains(first))
+}
+
+/// What a person would call the value.
+fn stem(value: Node) -> String {
+    let node = value.bare();
+    if let Some(array) = node.measured() {
+        return joined(&stem(array), "length");
+    }
+    let word = match (node.kind(), node.name()) {
+        (Kind::Index, _) => match node.type_declaration().filter(|ty| ty.is(Kind::Struct)) {
+            Some(structure) => structure.name(),
+            None => return node.inner().map(stem).unwrap_or_default(),
+        },
+        (Kind::Call, _) if node.flavor() == Flavor::Conversion => {
+            return node.converted().map(stem).unwrap_or_default();
+        }
+        (Kind::Call, _) => match node.callee() {
+            Some(callee) => without_verb(callee.name().trim_matches('_')),
+            None => "digest",
+        },
+        (Kind::Binary, "+") => "sum",
+        (Kind::Binary, "-") => "difference",
+        (Kind::Binary, "*") => "product",
+        (Kind::Binary, "/") => "quotient",
+        (Kind::Identifier | Kind::Member, name) => name.strip_prefix("s_").unwrap_or(name),
+        _ => "result",
+    };
+    camel_case(word)
+}
+
+fn without_verb(name: &str) -> &str {
+    let mut rests =
+        ["get", "compute", "calculate", "calc"].iter().filter_map(|verb| name.strip_prefix(verb));
+    rests.find(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase())).unwrap_or(name)
+}
+
+fn camel_case(word: &str) -> String {
+    word.split(['_', '$']).filter(|part| !part.is_empty()).fold(String::new(), |name, part| {
+        let shouted = !part.contains(|c: char| c.is_ascii_lowercase());
+        let part = if shouted { part.to_ascii_lowercase() } else { part.into() };
+        match name.is_empty() {
+            true => part[..1].to_ascii_lowercase() + &part[1..],
+            false => joined(&name, &part),
+        }
+    })
+}
+
+fn joined(first: &str, second: &str) -> String {
+    let mut letters = second.chars();
+    first.chars().chain(letters.next().map(|c| c.to_ascii_uppercase())).chain(letters).collect()
+}

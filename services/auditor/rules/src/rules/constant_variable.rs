@@ -1,0 +1,28 @@
+use gaswise_schemas::report::Consent;
+
+use crate::{Program, analysis::construction::Fixed, finding::Draft, rewrite::patch::Patch};
+
+rule! {
+    /// A state variable that keeps a value known at compile time.
+    ///
+    /// A `constant` takes no slot, so deployment stores nothing and a read loads nothing.
+    ///
+    /// ```diff
+    /// -uint256 public fee = 30;
+    /// +uint256 public constant fee = 30;
+    /// ```
+    ///
+    /// Writes in child contracts, through storage pointers and in assembly all count. Needs `layout`.
+    "constant-variable", "1.3"
+}
+
+fn check(program: &Program) -> Vec<Draft<'_>> {
+    (program.stored_variables())
+        .filter(|variable| program.fixed(*variable) == Some(Fixed::Constant))
+        .filter_map(|variable| {
+            let message = format!("`{}` never changes, and can be constant", variable.name());
+            let patch = Patch::fix_variable(variable, "constant")?;
+            Some(Draft::new(variable, variable.name(), message, patch).needing(Consent::Layout))
+        })
+        .collect()
+}
