@@ -1,0 +1,202 @@
+//! Explores an original once, for all of its rewrites.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use alloy_primitives::U256;
+
+use crate::{
+    Build, Check, Comparison, ContractId, Effort, Error, Options,
+    actors::PROXY,
+    check::{self, Narrator},
+    evm::{Interfaces, World},
+    program::Program,
+    search::{Corpus, Dictionary, Search, Setup},
+};
+
+/// Instructions to explore for: a base, and more for each byte of code up to the size limit's double.
+const BASE_BUDGET: u64 = 4_000_000;
+const BUDGET_PER_BYTE: u64 = 2_000;
+const COUNTED_BYTES: usize = 49_152;
+const THOROUGH_FACTOR: u64 = 6;
+const DEPLOYMENT_BUDGET: u64 = 60_000_000;
+/// How many everyday calls of each function to add for measuring gas, and how often to try.
+const SAMPLES: usize = 8;
+const SAMPLE_TRIES: usize = 20;
+
+/// An original contract, with the calls that reach its code.
+pub struct Baseline {
+    pub(crate) setup: Setup,
+    pub(crate) corpus: Corpus,
+    pub(crate) learned: Vec<U256>,
+    pub(crate) seed: u64,
+}
+
+/// How far the search got with a state-changing function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FunctionReach {
+    pub signature: String,
+    /// Some sequence of transactions ran it to success. Seeded storage does not count.
+    pub exercised: bool,
+}
+
+impl Baseline {
+    pub fn explore(
+        original: &Build,
+        contract: &ContractId,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let arguments = options.constructor_arguments.clone().filter(|bytes| !bytes.is_empty());
+        let program = Arc::new(Program::new(original, contract, arguments.map(Into::into))?);
+        let setup = Setup {
+            interfaces: Arc::new(Interfaces::new(original)),
+            dictionary: Dictionary::new(&program),
+            fork: options.fork,
+            program,
+        };
+        let program = &setup.program;
+        let corpus = Corpus::new(World::genesis(program), program.functions.len());
+        let mut search = Search::new(&setup, corpus, (), options.seed);
+        deploy(&mut search)?;
+
+        let bytes: usize =
+            program.contracts.iter().map(|contract| contract.runtime.bytes.len()).sum();
+        let budget = BASE_BUDGET + BUDGET_PER_BYTE * bytes.min(COUNTED_BYTES) as u64;
+        let budget =
+            if options.effort == Effort::Thorough { budget * THOROUGH_FACTOR } else { budget };
+        initialize(&mut search);
+        let end = search.spent + budget;
+        while search.spent < end.min(search.last_find + budget / 3) {
+            search.wander();
+        }
+        sample(&mut search);
+        let Search { corpus, learned, .. } = search;
+        Ok(Self { setup, corpus, learned, seed: options.seed })
+    }
+
+    /// Runs a rewrite against this original. The rewrite's build must hold [`Self::contracts`].
+    pub fn check(&self, rewrite: &Build, check: &Check) -> Result<Comparison, Error> {
+        check::run(self, rewrite, check)
+    }
+
+    /// The contract, the libraries that it links, and the contracts that it creates.
+    pub fn contracts(&self) -> Vec<ContractId> {
+        self.setup.program.contracts.iter().map(|contract| contract.id.clone()).collect()
+    }
+
+    /// The contract's own state-changing functions.
+    pub fn functions(&self) -> Vec<FunctionReach> {
+        let functions = self.setup.program.functions.iter().zip(&self.corpus.successes);
+        functions
+            .filter(|(function, _)| {
+                function.contract == 0 && function.writes && !function.deploys()
+            })
+            .map(|(function, successes)| FunctionReach {
+                signature: function.signature.clone(),
+                exercised: !successes.is_empty(),
+            })
+            .collect()
+    }
+
+    /// Whether the contract only works behind a proxy.
+    pub(crate) fn is_proxied(&self) -> bool {
+        self.corpus.nodes.iter().any(|node| node.transaction.to == Some(PROXY))
+    }
+}
+
+/// Tries the real arguments, then made-up ones, until the constructor succeeds.
+fn deploy(search: &mut Search<()>) -> Result<(), Error> {
+    let program = &search.setup.program;
+    let constructors = program.functions.iter().take_while(|function| function.deploys()).count();
+    let mut failures = BTreeMap::<_, usize>::new();
+    for constructor in 0..constructors {
+        search.constructor = constructor;
+        let (end, mut tries) = (search.spent + DEPLOYMENT_BUDGET / constructors as u64, 0);
+        while search.spent < end && tries < 300 {
+            let step = if tries < 3 {
+                let style = search.style(None, 0);
+                search.fresh_step(constructor, style)
+            } else {
+                search.compose(constructor, None, 10)
+            };
+            let trial = search.pursue(None, step, 12, false);
+            search.corpus.settle();
+            if !search.corpus.states.is_empty() {
+                return Ok(());
+            }
+            *failures.entry(trial.map(|trial| trial.node.run().output.clone())).or_default() += 1;
+            tries += 1;
+        }
+    }
+    let usual = failures.into_iter().max_by_key(|(_, count)| *count).and_then(|(output, _)| output);
+    Err(Error::NotDeployable(match usual {
+        Some(output) => format!("its constructor {}", Narrator::new(search.setup).failure(&output)),
+        None => "its constructor runs out of gas".into(),
+    }))
+}
+
+/// Calls the initializers. If the constructor has locked them, as an upgradeable contract's does,
+/// the contract is also run behind a proxy.
+fn initialize(search: &mut Search<()>) {
+    let functions = search.setup.program.functions.iter().enumerate();
+    let initializers: Vec<_> = functions
+        .filter(|(_, f)| f.contract == 0 && f.initializes())
+        .map(|(index, _)| index)
+        .collect();
+    let try_all = |search: &mut Search<()>, state| {
+        for &function in initializers.iter().cycle().take(24 * initializers.len()) {
+            if search.corpus.successes[function].len() < 3 {
+                let step = search.compose(function, state, 0);
+                search.pursue(state, step, 10, false);
+                search.corpus.settle();
+            }
+        }
+        initializers.iter().any(|&function| !search.corpus.successes[function].is_empty())
+    };
+    let root = search.corpus.states[0];
+    if initializers.is_empty() || try_all(search, Some(root)) {
+        return;
+    }
+    let direct = search.corpus.clone();
+    let mut step = search.corpus.nodes[root].step().clone();
+    step.proxied = true;
+    if let Some(mut trial) = search.attempt(None, step) {
+        search.keep(&mut trial);
+        search.corpus.settle();
+        if try_all(search, search.corpus.states.last().copied()) {
+            return;
+        }
+    }
+    search.corpus = direct;
+}
+
+/// Adds everyday calls in lived-in states, since the calls that coverage keeps are the odd ones.
+fn sample(search: &mut Search<()>) {
+    let functions = &search.setup.program.functions;
+    for (index, function) in functions.iter().enumerate() {
+        if function.deploys() || search.corpus.successes[index].is_empty() {
+            continue;
+        }
+        // A getter costs the same every time.
+        let mut wanted =
+            if function.writes || search.corpus.tried[index].len() > 3 { SAMPLES } else { 1 };
+        let end = search.spent + BASE_BUDGET / 4;
+        for _ in 0..SAMPLE_TRIES {
+            let states = [search.pick_state(), search.pick_state()];
+            let depth = |state: &Option<usize>| state.map(|node| search.corpus.nodes[node].depth);
+            let state = states.into_iter().max_by_key(depth).flatten();
+            let style = search.style(state, 0);
+            let step = search.fresh_step(index, style);
+            let trial = search.pursue(state, step, 4, false);
+            if let Some(mut trial) =
+                trial.filter(|t| t.node.succeeded() && t.node.step().is_ordinary())
+            {
+                search.keep(&mut trial);
+                wanted -= 1;
+            }
+            search.corpus.settle();
+            if wanted == 0 || search.spent > end {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What the rewrite changed, and which of that has run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use alloy_primitives::map::HashMap;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::clauses::{Clause, clauses};
+use crate::{
+    Line, Side,
+    evm::Run,
+    program::{Program, Site},
+};
+
+pub struct Aim {
+    targets: Vec<Target>,
+    sides: [Marks; 2],
+}
+
+/// A changed clause that has code.
+struct Target {
+    line: Line,
+    aborts: bool,
+    ran: bool,
+}
+
+#[derive(Default)]
+struct Marks {
+    /// The targets in each basic block.
+    blocks: HashMap<Site, Vec<usize>>,
+    /// For each site, whether it is in a function that has a changed clause.
+    near: Vec<bool>,
+    /// For each basic block of such a function, that function's targets.
+    neighbours: HashMap<Site, Vec<usize>>,
+}
+
+impl Aim {
+    pub fn new(original: &Program, rewrite: &Program) -> Self {
+        let programs = [original, rewrite];
+        let marks = |program: &Program| Marks {
+            near: vec![false; program.authored.len()],
+            ..Marks::default()
+        };
+        let mut aim = Self { targets: Vec::new(), sides: programs.map(marks) };
+        let mut files = BTreeMap::<&str, [Option<(u32, &str)>; 2]>::new();
+        for (side, program) in programs.iter().enumerate() {
+            for (&id, source) in &program.build.sources {
+                files.entry(&source.path).or_default()[side] = Some((id, &source.text));
+            }
+        }
+        for (path, versions) in files {
+            let [old, new] = versions.map(|version| version.map_or("", |(_, text)| text));
+            if old == new {
+                continue;
+            }
+            let cut = [clauses(old), clauses(new)];
+            let [old, new] =
+                cut.each_ref().map(|side| side.iter().map(|c| c.key.as_str()).collect::<Vec<_>>());
+            let mut changed = [vec![false; old.len()], vec![false; new.len()]];
+            for step in capture_diff_slices(Algorithm::Patience, &old, &new) {
+                let (tag, old, new) = step.as_tag_tuple();
+                changed[0][old].fill(tag != DiffTag::Equal);
+                changed[1][new].fill(tag != DiffTag::Equal);
+            }
+            for side in [Side::Original, Side::Rewrite] {
+                let index = side as usize;
+                if let Some((id, _)) = versions[index] {
+                    aim.mark(programs[index], side, (id, path), &cut[index], &changed[index]);
+                }
+            }
+        }
+        aim
+    }
+
+    fn mark(
+        &mut self,
+        program: &Program,
+        side: Side,
+        file: (u32, &str),
+        clauses: &[Clause],
+        changed: &[bool],
+    ) {
+        let marks = &mut self.sides[side as usize];
+        let instructions = program.codes().flat_map(|code| &code.instructions);
+        let placed: Vec<_> = instructions
+            .filter(|i| i.source == Some(file.0) && program.authored[i.site as usize])
+            .filter_map(|instruction| {
+                let start = instruction.start as usize;
+                let index = clauses.partition_point(|clause| clause.range.end <= start);
+                clauses.get(index)?.range.contains(&start).then_some((instruction, index))
+            })
+            .collect();
+        let mut targets = BTreeMap::new();
+        for &(instruction, index) in placed.iter().filter(|(_, index)| changed[*index]) {
+            let target = *targets.entry(index).or_insert_with(|| {
+                let line = Line { file: file.1.into(), line: clauses[index].line, side };
+                self.targets.push(Target { line, aborts: clauses[index].aborts(), ran: false });
+                self.targets.len() - 1
+            });
+            let block = marks.blocks.entry(instruction.block).or_default();
+            if !block.contains(&target) {
+                block.push(target);
+            }
+        }
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        for (index, target) in targets {
+            members.entry(clauses[index].member).or_default().push(target);
+        }
+        for (instruction, index) in placed {
+            if let Some(targets) = members.get(&clauses[index].member) {
+                marks.near[instruction.site as usize] = true;
+                marks.neighbours.entry(instruction.block).or_insert_with(|| targets.clone());
+            }
+        }
+    }
+
+    pub fn is_near(&self, side: Side, site: Site) -> bool {
+        self.sides[side as usize].near.get(site as usize) == Some(&true)
+    }
+
+    /// Whether the run entered a changed function; with `missed`, one with code that has yet to run.
+    pub fn approaches(&self, side: Side, run: &Run, missed: bool) -> bool {
+        let neighbours = &self.sides[side as usize].neighbours;
+        let mut targets = run.hits.iter().filter_map(|(site, _)| neighbours.get(site)).flatten();
+        targets.any(|&target| !missed || !self.targets[target].ran)
+    }
+
+    /// Notes the changed code that a run went through, and tells whether any of it was new. What a
+    /// failed call did was rolled back and not compared, so there only a `revert` counts.
+    pub fn note(&mut self, side: Side, run: &Run) -> bool {
+        let blocks = &self.sides[side as usize].blocks;
+        let compared = run.succeeded() && !run.reentry_failed;
+        let mut new = false;
+        for &target in run.hits.iter().filter_map(|(site, _)| blocks.get(site)).flatten() {
+            let target = &mut self.targets[target];
+            if !target.ran && (compared || target.aborts) {
+                (target.ran, new) = (true, true);
+            }
+        }
+        new
+    }
+
+    pub fn all_ran(&self) -> bool {
+        self.targets.iter().all(|target| target.ran)
+    }
+
+    /// The changed lines that ran, and those that did not. The `revert` of a check that was removed
+    /// as redundant is searched for, but cannot be required: its condition is.
+    pub fn lines(&self) -> (Vec<Line>, Vec<Line>) {
+        let lines = |wanted: fn(&Target) -> bool| -> BTreeSet<Line> {
+            self.targets
+                .iter()
+                .filter(|target| wanted(target))
+                .map(|target| target.line.clone())
+                .collect()
+        };
+        let missed =
+            lines(|target| !(target.ran || target.aborts && target.line.side == Side::Original));
+        let ran = lines(|target| target.ran).difference(&missed).cloned().collect();
+        (ran, missed.into_iter().collect())
+    }
+}

@@ -1,0 +1,175 @@
+//! Cuts Solidity into clauses: pieces that run either whole or not at all.
+//!
+//! Comparing clauses, and not lines, ignores layout and comments, and tells the two halves of
+//! `if (rare) act();` apart.
+
+use std::ops::Range;
+
+#[derive(Debug)]
+pub struct Clause {
+    pub range: Range<usize>,
+    pub line: u32,
+    /// Its tokens, marked if they are unchecked. Equal clauses mean the same.
+    pub key: String,
+    /// Numbers the function or other member of a contract that holds it.
+    pub member: usize,
+}
+
+impl Clause {
+    pub fn aborts(&self) -> bool {
+        let key = self.key.trim_start_matches('~');
+        ["revert ", "throw ", "invalid ( ", "assert ( false ", "require ( false "]
+            .iter()
+            .any(|k| key.starts_with(k))
+    }
+}
+
+#[derive(PartialEq)]
+enum Block {
+    Contract,
+    Plain,
+    Unchecked,
+    Assembly,
+}
+
+pub fn clauses(source: &str) -> Vec<Clause> {
+    let mut clauses = Vec::new();
+    let mut open: Option<Clause> = None;
+    let mut blocks = Vec::new();
+    // For each open parenthesis, whether it holds the condition of an `if`, `for` or `while`.
+    let mut parentheses = Vec::new();
+    let (mut member, mut questions, mut previous) = (0, 0, "");
+    let (mut line, mut counted) = (1, 0);
+    for range in tokens(source) {
+        let token = &source[range.clone()];
+        let lines =
+            source[counted..range.start].bytes().filter(|&byte| byte == b'\n').count() as u32;
+        (line, counted) = (line + lines, range.start);
+        // Yul has no semicolons.
+        if lines > 0 && parentheses.is_empty() && blocks.contains(&Block::Assembly) {
+            clauses.extend(open.take());
+        }
+        let ends = match token {
+            "{" => {
+                let first = open
+                    .as_ref()
+                    .and_then(|open| open.key.trim_start_matches('~').split(' ').next());
+                blocks.push(match first {
+                    _ if previous == "unchecked" => Block::Unchecked,
+                    Some("assembly") => Block::Assembly,
+                    Some("contract" | "abstract" | "library" | "interface") => Block::Contract,
+                    _ => Block::Plain,
+                });
+                true
+            }
+            "}" => {
+                blocks.pop();
+                true
+            }
+            "(" => {
+                parentheses.push(matches!(previous, "if" | "for" | "while"));
+                false
+            }
+            ")" => parentheses.pop().unwrap_or(false),
+            "?" => {
+                questions += 1;
+                true
+            }
+            ":" if questions > 0 => {
+                questions -= 1;
+                true
+            }
+            _ => matches!(token, ";" | "&&" | "||" | "else"),
+        };
+        if !matches!(token, "{" | "}" | "else" | "unchecked") {
+            let key = if blocks.contains(&Block::Unchecked) { "~" } else { "" }.to_owned();
+            let clause = open.get_or_insert(Clause { range: range.clone(), line, key, member });
+            clause.range.end = range.end;
+            clause.key.extend([token, " "]);
+        }
+        if ends {
+            clauses.extend(open.take());
+            member += usize::from(
+                matches!(token, ";" | "}") && blocks.iter().all(|b| *b == Block::Contract),
+            );
+        }
+        previous = token;
+    }
+    clauses.extend(open);
+    clauses
+}
+
+/// Words, strings and signs, without comments.
+fn tokens(source: &str) -> impl Iterator<Item = Range<usize>> {
+    let bytes = source.as_bytes();
+    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..);
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let (start, rest) = (at, bytes.get(at..).filter(|rest| !rest.is_empty())?);
+            let past =
+                |end: &str| source[start + 2..].find(end).map_or(rest.len(), |i| i + 2 + end.len());
+            let (length, counts) = match rest {
+                [b'/', b'/', ..] => (past("\n"), false),
+                [b'/', b'*', ..] => (past("*/"), false),
+                [quote @ (b'"' | b'\''), ..] => {
+                    let mut length = 1;
+                    while rest.get(length).is_some_and(|byte| byte != quote) {
+                        length += if rest[length] == b'\\' { 2 } else { 1 };
+                    }
+                    (rest.len().min(length + 1), true)
+                }
+                [b'&', b'&', ..] | [b'|', b'|', ..] => (2, true),
+                [byte, ..] if is_word(byte) => {
+                    (rest.iter().take_while(|byte| is_word(byte)).count(), true)
+                }
+                _ => (1, !rest[0].is_ascii_whitespace()),
+            };
+            at += length;
+            if counts {
+                return Some(start..at);
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys(source: &str) -> Vec<String> {
+        clauses(source).into_iter().map(|clause| clause.key.replace(' ', "")).collect()
+    }
+
+    #[test]
+    fn every_branch_of_a_line_is_its_own_clause() {
+        assert_eq!(
+            keys("if (a && f(b)) x = c ? 1 : 2; else revert E();"),
+            ["if(a&&", "f(b))", "x=c?", "1:", "2;", "revertE();"]
+        );
+    }
+
+    #[test]
+    fn comments_and_layout_do_not_count_but_unchecked_does() {
+        assert_eq!(keys("x = /* ; é */ y\r\n  + 1; // {"), keys("x=y+1;"));
+        assert_eq!(
+            keys("unchecked { x = y + 1; } s = \"é;\\\"}\";"),
+            ["~x=y+1;", "s=\"é;\\\"}\";"]
+        );
+    }
+
+    #[test]
+    fn clauses_know_their_function_and_line() {
+        let found = clauses("contract C {\n function f() { a; { b; } }\n function g() { c; } }");
+        let places: Vec<_> =
+            found.iter().skip(1).map(|clause| (clause.member, clause.line)).collect();
+        assert_eq!(places, [(0, 2), (0, 2), (0, 2), (1, 3), (1, 3)]);
+    }
+
+    #[test]
+    fn unfinished_text_is_cut_without_a_panic() {
+        for source in ["\"é\\", "/*", "'", "})) é", "/"] {
+            assert!(clauses(source).len() <= 1, "{source}");
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Compares the two sides' storage by variable, at each outgoing call and at the end.
+
+use std::{cell::OnceCell, sync::Arc};
+
+use alloy_primitives::{Address, U256, map::HashMap};
+
+use crate::{
+    Remap, Side,
+    evm::{Run, World},
+    program::Program,
+    search::{Played, Setup},
+    step::Seed,
+    storage::{Cell, Field, Layout, Pairing, Path, Preimages},
+};
+
+/// A value that the two sides store differently.
+#[derive(Clone, Debug)]
+pub struct Mismatch {
+    pub address: Address,
+    /// The original's contract at that address.
+    pub contract: Option<usize>,
+    /// The side whose layout names it, and its place there. None outside the declared variables.
+    pub field: Option<(Side, Field)>,
+    pub slot: U256,
+    /// None on a side that has no such variable.
+    pub values: [Option<U256>; 2],
+    /// Who was being called at the time. None at the end of the transaction.
+    pub during: Option<Address>,
+}
+
+/// One value, as a side's layout has it, and as the other side's does.
+struct Link {
+    own: Field,
+    other: Option<Field>,
+}
+
+struct Twins {
+    artifacts: [Arc<crate::artifact::Artifact>; 2],
+    pairing: Pairing,
+    /// Equal slots mean equal values.
+    identical: bool,
+    folded: [OnceCell<Preimages>; 2],
+    links: [HashMap<U256, Arc<[Link]>>; 2],
+}
+
+pub struct Storage {
+    /// By the original's contract.
+    twins: Vec<Option<Twins>>,
+    remaps: Vec<Remap>,
+    constants: Vec<U256>,
+}
+
+type Overlay = HashMap<(Address, U256), U256>;
+
+impl Storage {
+    pub fn new(setup: &Setup, rewrite: &Program, remaps: &[Remap]) -> Self {
+        let twins = setup.program.contracts.iter().map(|contract| {
+            let artifacts =
+                [contract, rewrite.find(&contract.id)?].map(|side| Arc::clone(&side.artifact));
+            let pairing =
+                Pairing::new(&contract.id.name, &artifacts[0].layout, &artifacts[1].layout);
+            let identical = pairing.changes.is_empty()
+                && remaps.is_empty()
+                && !pairing.partners[1].contains(&None);
+            Some(Twins {
+                artifacts,
+                pairing,
+                identical,
+                folded: Default::default(),
+                links: Default::default(),
+            })
+        });
+        let small = (0..8).map(U256::from);
+        let constants =
+            small.chain(setup.dictionary.numbers.iter().copied().filter(|n| n.bit_len() > 3));
+        Self { twins: twins.collect(), remaps: remaps.to_vec(), constants: constants.collect() }
+    }
+
+    pub fn layout_changes(&self) -> Vec<String> {
+        self.twins
+            .iter()
+            .flatten()
+            .flat_map(|twins| twins.pairing.changes.iter().cloned())
+            .collect()
+    }
+
+    pub fn layout(&self, contract: usize, side: Side) -> Option<&Layout> {
+        Some(&self.twins[contract].as_ref()?.artifacts[side as usize].layout)
+    }
+
+    /// Where a seed goes in the rewrite. None if the variable has no like value there.
+    pub fn translate(&self, world: &World, seed: &Seed) -> Option<(Address, Cell, U256)> {
+        let twins = self.twins[world.contract_at(seed.address)?].as_ref()?;
+        let Some(path) = &seed.path else {
+            return twins.identical.then_some((seed.address, seed.cell, seed.value));
+        };
+        let name = &twins.artifacts[0].layout.variables.get(path.variable)?.name;
+        let cell = twins.partner(Side::Original, path)?.cell;
+        let remapped = self.remaps.iter().any(|remap| remap.variable == *name);
+        (!remapped && seed.value <= cell.mask()).then_some((seed.address, cell, seed.value))
+    }
+
+    /// Both runs succeeded. Each world is the one that its run started in.
+    pub fn compare(&mut self, sides: [&Played; 2], deploys: bool) -> Vec<Mismatch> {
+        let [original, rewrite] = sides.map(|side| &*side.run);
+        let identical = self.twins.iter().flatten().all(|twins| twins.identical);
+        if identical && original.writes == rewrite.writes && original.pauses == rewrite.pauses {
+            return Vec::new();
+        }
+        // Nobody can call a contract that is still being deployed.
+        let mut moments = if deploys { Vec::new() } else { shared_pauses(original, rewrite) };
+        moments.push(([original.writes.len(), rewrite.writes.len()], None));
+
+        let mut found = Vec::new();
+        let mut overlays = <[Overlay; 2]>::default();
+        let mut done = [0, 0];
+        for (until, during) in moments {
+            let mut dirty = Vec::new();
+            for side in [Side::Original, Side::Rewrite] {
+                let index = side as usize;
+                for write in &sides[index].run.writes[done[index]..until[index]] {
+                    overlays[index].insert((write.address, write.slot), write.value);
+                    dirty.push((side, write.address, write.slot));
+                }
+            }
+            dirty.sort_unstable();
+            dirty.dedup();
+            done = until;
+            let load = |side: Side, address, slot| {
+                let written = overlays[side as usize].get(&(address, slot)).copied();
+                written.unwrap_or_else(|| sides[side as usize].world.load(address, slot))
+            };
+            for (side, address, slot) in dirty {
+                let place = Place { side, address, slot, deploys, during };
+                self.compare_slot(&place, sides, &load, &mut found);
+            }
+        }
+        found
+    }
+
+    fn compare_slot(
+        &mut self,
+        &Place { side, address, slot, deploys, during }: &Place,
+        sides: [&Played; 2],
+        load: &dyn Fn(Side, Address, U256) -> U256,
+        found: &mut Vec<Mismatch>,
+    ) {
+        let born = || sides[0].run.created.iter().find(|(born, _)| *born == address);
+        let contract = sides[0].world.contract_at(address).or_else(|| born()?.1.contract);
+        let raw = [Side::Original, Side::Rewrite].map(|side| load(side, address, slot));
+        let twins = contract.and_then(|contract| self.twins[contract].as_mut());
+        if twins.as_ref().is_none_or(|twins| twins.identical) && raw[0] == raw[1] {
+            return;
+        }
+        let mut report =
+            |field, values| found.push(Mismatch { address, contract, field, slot, values, during });
+        let Some(twins) = twins else { return report(None, raw.map(Some)) };
+        let links = twins.links(side, slot, &sides[side as usize].run.preimages, &self.constants);
+        if links.is_empty() && raw[0] != raw[1] {
+            report(None, raw.map(Some));
+        }
+        let [own, other] =
+            if side == Side::Original { [side, Side::Rewrite] } else { [side, Side::Original] };
+        let value = |side: Side, field: &Field, word| {
+            twins.artifacts[side as usize].layout.value(field, word)
+        };
+        for link in links.iter() {
+            let mut values = [None; 2];
+            values[own as usize] = Some(value(own, &link.own, raw[own as usize]));
+            values[other as usize] =
+                link.other.as_ref().map(|f| value(other, f, load(other, address, f.cell.slot)));
+            let name = &twins.artifacts[own as usize].layout.variables[link.own.path.variable].name;
+            let agrees = match values {
+                [Some(old), Some(new)] => remapped(&self.remaps, name, old) == new,
+                // It became a constant or immutable, which holds only if nothing changes it later.
+                [Some(old), None] => {
+                    deploys
+                        || born().is_some()
+                        || old == value(own, &link.own, sides[0].world.load(address, slot))
+                }
+                [None, new] => new == Some(U256::ZERO),
+            };
+            if !agrees {
+                report(Some((own, link.own.clone())), values);
+            }
+        }
+    }
+}
+
+struct Place {
+    side: Side,
+    address: Address,
+    slot: U256,
+    deploys: bool,
+    during: Option<Address>,
+}
+
+fn remapped(remaps: &[Remap], variable: &str, old: U256) -> U256 {
+    let mut pairs =
+        remaps.iter().filter(|remap| remap.variable == variable).flat_map(|remap| &remap.values);
+    pairs.find(|(from, _)| U256::from(*from) == old).map_or(old, |(_, to)| U256::from(*to))
+}
+
+/// The outgoing calls that both sides made, with how much each had written by then.
+fn shared_pauses(original: &Run, rewrite: &Run) -> Vec<([usize; 2], Option<Address>)> {
+    let mut shared = Vec::new();
+    let mut rest = &rewrite.pauses[..];
+    for pause in &original.pauses {
+        if let Some(index) = rest.iter().position(|other| other.call == pause.call) {
+            shared.push(([pause.writes, rest[index].writes], Some(pause.callee)));
+            rest = &rest[index + 1..];
+        }
+    }
+    shared
+}
+
+impl Twins {
+    /// The other side's field for a path of this side.
+    fn partner(&self, side: Side, path: &Path) -> Option<Field> {
+        let variable = (*self.pairing.partners[side as usize].get(path.variable)?)?;
+        self.artifacts[1 - side as usize].layout.locate(&Path { variable, keys: path.keys.clone() })
+    }
+
+    fn links(
+        &mut self,
+        side: Side,
+        slot: U256,
+        preimages: &Preimages,
+        constants: &[U256],
+    ) -> Arc<[Link]> {
+        let index = side as usize;
+        if let Some(links) = self.links[index].get(&slot) {
+            return Arc::clone(links);
+        }
+        let layout = &self.artifacts[index].layout;
+        let mut fields = layout.fields(slot, &[preimages]);
+        if fields.is_empty() {
+            let folded = self.folded[index].get_or_init(|| layout.folded_hashes(constants));
+            fields = layout.fields(slot, &[preimages, folded]);
+        }
+        let links: Arc<[Link]> = fields
+            .into_iter()
+            .map(|own| Link { other: self.partner(side, &own.path), own })
+            .collect();
+        self.links[index].insert(slot, Arc::clone(&links));
+        links
+    }
+}

@@ -1,0 +1,121 @@
+//! What checking a rewrite found.
+
+use std::fmt;
+
+use gaswise_schemas::report::Gas;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub difference: Option<Counterexample>,
+    /// Variables that are stored differently, with no effect found that a caller can see.
+    pub storage_only: Vec<String>,
+    /// Empty when the ABI is kept.
+    pub abi_changes: Vec<String>,
+    /// Empty when no storage moves.
+    pub layout_changes: Vec<String>,
+    /// What the runs showed that forbids moving storage.
+    pub layout_pinned: Option<String>,
+    /// Changed lines that have code in this contract, and ran.
+    pub ran: Vec<Line>,
+    /// Changed lines that have code in this contract, and did not run.
+    pub missed: Vec<Line>,
+    /// How the contract's own logic can see its gas or its code, which the rewrite changes.
+    pub sensitive: Option<String>,
+    pub crosses_size_limit: bool,
+    /// Both sides compile to the same bytecode.
+    pub same_code: bool,
+    /// None when the sides differ.
+    pub gas: Option<Gas>,
+    /// Transactions that ran on both sides.
+    pub calls_compared: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Verified,
+    Unverified(String),
+    Rejected(String),
+}
+
+impl Comparison {
+    pub fn verdict(&self) -> Verdict {
+        if let Some(difference) = &self.difference {
+            return Verdict::Rejected(format!("it behaves differently:\n{difference}"));
+        }
+        if !self.abi_changes.is_empty() {
+            return Verdict::Rejected(format!("the ABI changes: {}", self.abi_changes.join("; ")));
+        }
+        if self.crosses_size_limit {
+            return Verdict::Rejected("it crosses the code size limit".into());
+        }
+        if let (Some(reason), [change, ..]) = (&self.layout_pinned, &self.layout_changes[..]) {
+            return Verdict::Rejected(format!("{change}, but {reason}"));
+        }
+        if self.same_code {
+            return Verdict::Rejected("it saves nothing: the bytecode is the same".into());
+        }
+        if let Some(reason) = &self.sensitive {
+            return Verdict::Unverified(reason.clone());
+        }
+        if let Some(line) = self.missed.first() {
+            return Verdict::Unverified(format!("not reached: no call ran {line}"));
+        }
+        match self.gas.as_ref().map_or(0, |gas| gas.saving) {
+            1.. => Verdict::Verified,
+            0 => Verdict::Rejected("it saves nothing".into()),
+            loss => Verdict::Rejected(format!("it saves nothing: it costs {} gas more", -loss)),
+        }
+    }
+}
+
+/// Calls after which the two sides differ.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counterexample {
+    /// In order, from deployment on. The last one shows the difference.
+    pub calls: Vec<String>,
+    /// What differs, such as `the outcome` or `Vault.total`.
+    pub what: String,
+    pub original: String,
+    pub rewrite: String,
+    /// False when only storage differs.
+    pub visible: bool,
+    /// Storage was set directly to reach a changed line, so the state may be unreachable.
+    pub seeded: bool,
+}
+
+impl fmt::Display for Counterexample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, call) in self.calls.iter().enumerate() {
+            writeln!(f, "{}. {call}", index + 1)?;
+        }
+        writeln!(f, "difference in {}", self.what)?;
+        writeln!(f, "  original: {}", self.original)?;
+        write!(f, "  rewrite:  {}", self.rewrite)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Line {
+    pub file: String,
+    /// From 1, in the text of `side`.
+    pub line: u32,
+    pub side: Side,
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let side = match self.side {
+            Side::Original => "",
+            Side::Rewrite => " of the rewrite",
+        };
+        write!(f, "{}:{}{side}", self.file, self.line)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Side {
+    Original,
+    Rewrite,
+}

@@ -1,0 +1,144 @@
+//! What one transaction did.
+
+use alloy_primitives::{Address, B256, Bytes, Log, Selector, U256};
+
+use super::Deployed;
+use crate::{program::Site, storage::Preimages};
+
+#[derive(Clone, Default)]
+pub struct Run {
+    pub status: Status,
+    pub output: Bytes,
+    /// Of the whole transaction, after refunds.
+    pub gas: u64,
+    /// The work that running it took, in instructions.
+    pub cost: u64,
+
+    /// In order, without those that were rolled back.
+    pub effects: Vec<Effect>,
+    pub writes: Vec<Write>,
+    /// The outgoing calls, static ones too, during which others could read storage.
+    pub pauses: Vec<Pause>,
+    pub balances: Vec<(Address, U256)>,
+    pub nonces: Vec<(Address, u64)>,
+    pub created: Vec<(Address, Deployed)>,
+    pub destroyed: Vec<Address>,
+
+    /// Every address that it tried to create, with the CREATE2 salt.
+    pub births: Vec<(Address, Option<U256>)>,
+    /// The hashed inputs of `ecrecover`.
+    pub signatures: Vec<B256>,
+    /// What `gasleft()` gave.
+    pub gas_readings: Vec<u64>,
+    /// Hashes of the program's own code that it compared with something.
+    pub code_hashes: Vec<U256>,
+    /// How many outgoing calls had the gas to call back.
+    pub openings: usize,
+    /// A call back into the contract failed.
+    pub reentry_failed: bool,
+    pub uses_transient_storage: bool,
+
+    pub preimages: Preimages,
+    /// Basic blocks and taken jumps, with how often each ran.
+    pub hits: Vec<(Site, u32)>,
+    /// The last authored instruction that jumped or compared.
+    pub last_site: Site,
+    pub tests: Vec<Test>,
+    pub reads: Vec<Read>,
+    /// What stand-ins were asked, and what they said.
+    pub asked: Vec<(Option<Selector>, Bytes)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    Succeeded,
+    Failed,
+    /// Out of gas or instructions.
+    #[default]
+    Exhausted,
+}
+
+/// Something that others can see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Log(Log),
+    Call(Outgoing),
+    /// How a call back into the contract ended, or the first of two in one transaction.
+    Returned {
+        success: bool,
+        output: Bytes,
+    },
+    SelfDestruct {
+        contract: Address,
+        heir: Address,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outgoing {
+    pub from: Address,
+    pub to: Address,
+    pub value: U256,
+    pub data: Bytes,
+    pub delegated: bool,
+    /// Only the 2,300 gas of `transfer` and `send` went with it.
+    pub stipend: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Write {
+    pub address: Address,
+    pub slot: U256,
+    pub value: U256,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pause {
+    /// The same for the same call on both sides.
+    pub call: u64,
+    pub callee: Address,
+    /// How many writes came before it.
+    pub writes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Read {
+    pub site: Site,
+    pub address: Address,
+    pub slot: U256,
+    pub value: U256,
+}
+
+/// The operands of a comparison or subtraction.
+#[derive(Clone, Copy, Debug)]
+pub struct Test {
+    /// The authored instruction that it belongs to.
+    pub site: Site,
+    /// False inside the compiler's own helpers.
+    pub authored: bool,
+    pub left: U256,
+    pub right: U256,
+}
+
+impl Run {
+    pub fn succeeded(&self) -> bool {
+        self.status == Status::Succeeded
+    }
+
+    pub fn changes_state(&self) -> bool {
+        let moved = !self.balances.is_empty() || !self.destroyed.is_empty();
+        self.succeeded() && (moved || !self.writes.is_empty() || !self.created.is_empty())
+    }
+
+    pub fn outgoing(&self) -> impl Iterator<Item = &Outgoing> {
+        self.effects.iter().filter_map(|effect| match effect {
+            Effect::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// A copy without what only steers the very next attempt.
+    pub fn for_keeping(&self) -> Self {
+        Self { tests: Vec::new(), reads: Vec::new(), ..self.clone() }
+    }
+}

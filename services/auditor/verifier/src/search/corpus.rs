@@ -1,0 +1,223 @@
+//! The calls worth keeping, as a tree: each one starts from the world that its parent left.
+
+use std::sync::Arc;
+
+use alloy_primitives::{
+    U256,
+    map::{HashMap, HashSet},
+};
+
+use crate::{
+    actors,
+    evm::{Effect, Run, Transaction, World},
+    step::{Step, leaves, word_of, words},
+    storage::Origin,
+};
+
+/// The world after a node, or before deployment.
+pub type State = Option<usize>;
+
+/// How much of one call is remembered for later calls to reuse.
+const REMEMBERED: usize = 12;
+
+#[derive(Clone)]
+pub struct Node {
+    pub parent: State,
+    pub transaction: Transaction,
+    pub original: Played,
+    pub rewrite: Option<Played>,
+    pub depth: usize,
+    /// It, or a call before it, did something that no transaction can.
+    pub seeded: bool,
+    /// It, or a call before it, had unusually long arguments.
+    pub bulky: bool,
+    pub memory: Arc<Memory>,
+}
+
+/// One side of a node.
+#[derive(Clone)]
+pub struct Played {
+    pub run: Arc<Run>,
+    /// Before the run while the node is on trial, and after it once it is in the corpus.
+    pub world: Arc<World>,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    /// Values that the call took, stored, logged or returned.
+    pub words: Vec<U256>,
+    pub written: Vec<Origin>,
+    /// The slots of the variables that it read.
+    pub read: Vec<U256>,
+}
+
+impl Node {
+    pub fn step(&self) -> &Step {
+        &self.transaction.step
+    }
+
+    pub fn function(&self) -> usize {
+        self.step().call.function
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.original.run
+    }
+
+    /// The function itself ran to its end.
+    pub fn succeeded(&self) -> bool {
+        self.run().succeeded() && !(self.step().twice && self.run().reentry_failed)
+    }
+
+    fn remember(&self) -> Memory {
+        let (run, call) = (self.run(), &self.step().call);
+        let mut memory = Memory::default();
+        for write in run.writes.iter().take(4 * REMEMBERED) {
+            add_new(&mut memory.written, run.preimages.origin(write.slot));
+        }
+        for read in run.reads.iter().take(4 * REMEMBERED) {
+            add_new(&mut memory.read, run.preimages.origin(read.slot).root);
+        }
+        let logged = run.effects.iter().take(4).filter_map(|effect| match effect {
+            Effect::Log(log) => Some(
+                log.topics()
+                    .iter()
+                    .skip(1)
+                    .map(|&topic| topic.into())
+                    .chain(words(&log.data.data).take(4)),
+            ),
+            _ => None,
+        });
+        let seen = (leaves(&call.arguments).into_iter().filter_map(word_of).take(REMEMBERED))
+            .chain([actors::to_word(call.sender), call.value])
+            .chain(words(&run.output).take(REMEMBERED))
+            .chain(logged.flatten())
+            .chain(run.writes.iter().take(REMEMBERED).map(|write| write.value))
+            .chain(
+                memory
+                    .written
+                    .iter()
+                    .take(REMEMBERED)
+                    .flat_map(|origin| origin.keys.iter().copied()),
+            );
+        for word in seen.filter(|word| !word.is_zero()) {
+            add_new(&mut memory.words, word);
+        }
+        memory
+    }
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+#[derive(Clone)]
+pub struct Corpus {
+    pub genesis: Arc<World>,
+    /// Parents come before their children.
+    pub nodes: Vec<Node>,
+    /// For each node of the walk in progress, whether it stays. Those nodes come last.
+    unsettled: Vec<bool>,
+    /// The nodes that are worth going on from.
+    pub states: Vec<usize>,
+    /// By function.
+    pub tried: Vec<Vec<usize>>,
+    pub successes: Vec<Vec<usize>>,
+    /// By the slot of a variable: nodes that write it, and functions that read it.
+    pub writers: HashMap<U256, Vec<usize>>,
+    pub readers: HashMap<U256, Vec<usize>>,
+    pub features: HashSet<u64>,
+}
+
+impl Corpus {
+    pub fn new(genesis: World, functions: usize) -> Self {
+        Self {
+            genesis: Arc::new(genesis),
+            nodes: Vec::new(),
+            unsettled: Vec::new(),
+            states: Vec::new(),
+            tried: vec![Vec::new(); functions],
+            successes: vec![Vec::new(); functions],
+            writers: HashMap::default(),
+            readers: HashMap::default(),
+            features: HashSet::default(),
+        }
+    }
+
+    pub fn world(&self, state: State) -> &Arc<World> {
+        state.map_or(&self.genesis, |index| &self.nodes[index].original.world)
+    }
+
+    /// The node of a state, then its parent, and so on back to deployment.
+    pub fn history(&self, state: State) -> impl Iterator<Item = &Node> {
+        let node = |state: State| state.map(|index| &self.nodes[index]);
+        std::iter::successors(node(state), move |child| node(child.parent))
+    }
+
+    /// Adds a trial to the walk in progress.
+    pub fn push(&mut self, trial: &Node) -> usize {
+        let finish = |played: &Played| Played {
+            world: played.world.after(trial.step(), &played.run),
+            run: Arc::new(played.run.for_keeping()),
+        };
+        self.nodes.push(Node {
+            transaction: trial.transaction.clone(),
+            original: finish(&trial.original),
+            rewrite: trial.rewrite.as_ref().map(finish),
+            memory: Arc::new(trial.remember()),
+            ..*trial
+        });
+        self.unsettled.push(false);
+        self.nodes.len() - 1
+    }
+
+    /// Makes a node outlast the walk, and with it the calls that lead to it.
+    pub fn keep(&mut self, index: usize) {
+        let settled = self.nodes.len() - self.unsettled.len();
+        let mut state = Some(index);
+        while let Some(index) = state.filter(|&index| index >= settled) {
+            self.unsettled[index - settled] = true;
+            state = self.nodes[index].parent;
+        }
+    }
+
+    /// Ends a walk: drops the nodes that nothing kept, and indexes the others.
+    pub fn settle(&mut self) {
+        let settled = self.nodes.len() - self.unsettled.len();
+        let mut moved = Vec::new();
+        for (mut node, kept) in
+            self.nodes.split_off(settled).into_iter().zip(std::mem::take(&mut self.unsettled))
+        {
+            moved.push(self.nodes.len());
+            if kept {
+                node.parent = node
+                    .parent
+                    .map(|parent| parent.checked_sub(settled).map_or(parent, |i| moved[i]));
+                self.index(&node);
+                self.nodes.push(node);
+            }
+        }
+    }
+
+    fn index(&mut self, node: &Node) {
+        let (index, function) = (self.nodes.len(), node.function());
+        self.tried[function].push(index);
+        if node.succeeded() {
+            self.successes[function].push(index);
+        }
+        for &variable in &node.memory.read {
+            add_new(self.readers.entry(variable).or_default(), function);
+        }
+        if node.run().changes_state() && (!node.bulky || self.states.is_empty()) {
+            self.states.push(index);
+            for origin in &node.memory.written {
+                let writers = self.writers.entry(origin.root).or_default();
+                if writers.last() != Some(&index) {
+                    writers.push(index);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Strings calls together.
+
+use super::{Node, Search, State, Trial, Watcher};
+use crate::step::Step;
+
+/// Calls are not added to a sequence longer than this, except to repeat one.
+const MAX_DEPTH: usize = 48;
+/// Past a `uint8` counter.
+const LONG_REPEAT: usize = 260;
+
+impl<W: Watcher> Search<'_, W> {
+    /// Makes a call, then up to `rounds` changed ones, each guided by the best run so far. It stops
+    /// at the first success unless it is `curious`, and returns the run that got furthest.
+    pub fn pursue(
+        &mut self,
+        state: State,
+        step: Step,
+        rounds: usize,
+        curious: bool,
+    ) -> Option<Trial> {
+        let mut best = self.attempt(state, step)?;
+        for _ in 0..rounds {
+            if best.node.succeeded() && !curious {
+                break;
+            }
+            let Some(next) = self.retry(&best.node, rounds > 2) else { continue };
+            let progress = |trial: &Trial| (trial.node.succeeded(), trial.node.run().hits.len());
+            let moved_on =
+                !best.node.succeeded() && next.node.run().last_site != best.node.run().last_site;
+            if next.kept.is_some()
+                || progress(&next) >= progress(&best)
+                || moved_on && self.dice.percent(20)
+            {
+                best = next;
+            }
+        }
+        Some(best)
+    }
+
+    fn retry(&mut self, trial: &Node, may_prepare: bool) -> Option<Trial> {
+        let mut state = trial.parent;
+        let step = match self.dice.below(100) {
+            _ if self.seeding && self.dice.percent(50) => self.seed(trial),
+            52..64 => self.aim_at_entry(trial),
+            12..34 if may_prepare && trial.depth < MAX_DEPTH => {
+                let prepared = if self.dice.percent(70) {
+                    self.write_first(trial)
+                } else {
+                    self.change_history(trial)
+                };
+                state = prepared.unwrap_or(state);
+                prepared.map(|_| trial.step().clone())
+            }
+            34..44 if !trial.run().asked.is_empty() => {
+                let (mut step, style) = (trial.step().clone(), self.style(state, 30));
+                self.change_answer(&mut step, trial, style);
+                Some(step)
+            }
+            44..52 => Some(self.mutate(trial, state)),
+            _ => None,
+        };
+        let step = step.or_else(|| self.steer(trial)).unwrap_or_else(|| self.mutate(trial, state));
+        self.attempt(state, step)
+    }
+
+    /// A state to start from, more likely a late and deep one.
+    pub fn pick_state(&mut self) -> State {
+        let mut pick = || self.dice.pick(&self.corpus.states).copied();
+        let (first, second) = (pick()?, pick()?);
+        let shallow = |index: &usize| self.corpus.nodes[*index].depth < MAX_DEPTH;
+        let choice = if self.dice.percent(60) { first.max(second) } else { first.min(second) };
+        Some(choice).filter(shallow).or(self.corpus.states.first().copied())
+    }
+
+    /// Shares the effort between functions. Those that write, or never succeeded, get more.
+    pub fn pick_function(&mut self) -> usize {
+        let functions = &self.setup.program.functions;
+        let candidates = [(); 3].map(|()| self.dice.below(functions.len()));
+        let candidates = candidates
+            .map(|index| if functions[index].deploys() { self.constructor } else { index });
+        let load = |&index: &usize| {
+            let kind = if functions[index].writes { 4 } else { 1 };
+            let found = self.corpus.tried[index].len().min(16) as u64;
+            let stuck = if self.corpus.successes[index].is_empty() { 24 } else { 2 };
+            self.spent_on[index] / (kind * (found + stuck))
+        };
+        candidates.into_iter().min_by_key(load).unwrap_or(0)
+    }
+
+    /// A call to a function: a new one, or a variation on one that worked or got far.
+    pub fn compose(&mut self, function: usize, state: State, wild: usize) -> Step {
+        let worked = &self.corpus.successes[function];
+        let earlier = if worked.is_empty() { &self.corpus.tried[function] } else { worked };
+        match self.dice.pick(earlier).map(|&index| self.corpus.nodes[index].clone()) {
+            Some(earlier) if self.dice.percent(45) && !earlier.bulky => match self.dice.percent(60)
+            {
+                true => self.mutate(&earlier, state),
+                false => earlier.step().clone(),
+            },
+            _ => {
+                let style = self.style(state, wild);
+                self.fresh_step(function, style)
+            }
+        }
+    }
+
+    /// Starts somewhere, and makes a few calls in a row.
+    pub fn wander(&mut self) {
+        let function = self.pick_function();
+        let earlier = self.dice.pick(&self.corpus.tried[function]).copied();
+        if let Some(earlier) = earlier.filter(|_| self.dice.percent(40)) {
+            return self.vary(earlier);
+        }
+        let state = if function == self.constructor { None } else { self.pick_state() };
+        let wild = self.dice.one_of([0, 0, 10, 40]);
+        let step = self.compose(function, state, wild);
+        let curious = self.dice.percent(25);
+        if let Some(trial) = self.pursue(state, step, 6, curious) {
+            let length = self.dice.one_of([0, 1, 2, 4, 8]);
+            self.go_on(&trial, length);
+        }
+        self.corpus.settle();
+    }
+
+    /// Makes a kept call again, changed, or in a changed state.
+    pub fn vary(&mut self, index: usize) {
+        let earlier = self.corpus.nodes[index].clone();
+        let state = match self.dice.below(10) {
+            _ if earlier.parent.is_none() => None,
+            0 | 1 => self.pick_state(),
+            2 if earlier.depth < MAX_DEPTH => Some(index),
+            _ => earlier.parent,
+        };
+        let step = match self.dice.below(10) {
+            0..2 => earlier.step().clone(),
+            2 => {
+                let style = self.style(state, 25);
+                self.fresh_step(earlier.function(), style)
+            }
+            _ => self.mutate(&earlier, state),
+        };
+        let (rounds, curious) = (self.dice.one_of([0, 1, 3, 3, 6]), self.dice.percent(70));
+        if let Some(trial) = self.pursue(state, step, rounds, curious) {
+            let length = self.dice.one_of([0, 0, 0, 1, 2]);
+            self.go_on(&trial, length);
+        }
+        self.corpus.settle();
+    }
+
+    /// Makes a kept call hundreds of times in a row, for as long as it works.
+    pub fn repeat(&mut self, index: usize) {
+        let (step, mut state) = (self.corpus.nodes[index].step().clone(), Some(index));
+        for _ in 0..LONG_REPEAT {
+            let Some(trial) =
+                self.attempt(state, step.clone()).filter(|trial| trial.node.succeeded())
+            else {
+                break;
+            };
+            state = self.advance(&trial);
+        }
+        self.corpus.settle();
+    }
+
+    /// Follows a call with others, by preference ones that read what it wrote.
+    fn go_on(&mut self, first: &Trial, length: usize) {
+        if length == 0 || !first.node.run().changes_state() || first.node.depth >= MAX_DEPTH {
+            return;
+        }
+        let mut state = self.advance(first);
+        for _ in 0..length {
+            let Some(last) = self.corpus.history(state).next().cloned() else { return };
+            let step = if last.parent.is_some() && self.dice.percent(25) {
+                let mut again = last.step().clone();
+                again.call.sender =
+                    if self.dice.percent(70) { self.sender(state) } else { again.call.sender };
+                again
+            } else {
+                let reader = self.reader(&last).filter(|_| self.dice.percent(70));
+                let function = reader.unwrap_or_else(|| self.pick_function());
+                self.compose(function, state, 8)
+            };
+            if let Some(trial) = self.pursue(state, step, 3, false) {
+                state = self.advance(&trial);
+            }
+        }
+    }
+}
