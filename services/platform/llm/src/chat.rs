@@ -1,0 +1,218 @@
+//! One model's client: sends a conversation, and retries what may pass.
+
+use std::{
+    io::Read,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use reqwest::{blocking::Client, header::RETRY_AFTER, redirect::Policy};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{
+    Budget, Error, Message, Model, Settings, answer::Completion, cache::Entry, dialect::Dialect,
+    estimate_tokens, json_in, one_line,
+};
+
+const MAX_BODY_BYTES: u64 = 8 << 20;
+/// A server that asks for a longer pause counts as unavailable.
+const MAX_PAUSE: Duration = Duration::from_secs(120);
+/// How OpenAI, DeepSeek, vLLM and llama.cpp say that a prompt is too long.
+const TOO_LONG: [&str; 4] = ["context length", "context_length", "context size", "context window"];
+
+/// It blocks, so keep it off an async runtime's threads.
+pub struct Chat {
+    model: Model,
+    settings: Settings,
+    http: Client,
+    dialect: Mutex<Dialect>,
+}
+
+enum Failure {
+    Passing { cause: String, pause: Option<Duration>, timed_out: bool },
+    Invalid(String),
+    Final(Error),
+}
+
+impl Chat {
+    pub fn new(model: Model, settings: Settings) -> Result<Self, Error> {
+        // Fails only when a provider is installed already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no CMake")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        // A redirect would carry source code to a host that nobody chose.
+        let http = Client::builder().redirect(Policy::none()).build();
+        let http = http.map_err(|error| Error::Setting(format!("no HTTP client: {error}")))?;
+        Ok(Self { model, settings, http, dialect: Mutex::default() })
+    }
+
+    pub fn name(&self) -> &str {
+        self.model.name()
+    }
+
+    /// The answer as text. It is cached whatever it says, so that an experiment repeats.
+    ///
+    /// Not every server enforces `schema`: describe it in the messages too.
+    pub fn ask(
+        &self,
+        messages: &[Message],
+        schema: &Value,
+        budget: &Budget,
+    ) -> Result<String, Error> {
+        self.cached(messages, schema, budget, |text| Ok(text.to_owned()))
+    }
+
+    /// The answer as a `T`. A malformed one is not cached, so the next call asks again.
+    pub fn ask_for<T: DeserializeOwned>(
+        &self,
+        messages: &[Message],
+        schema: &Value,
+        budget: &Budget,
+    ) -> Result<T, Error> {
+        self.cached(messages, schema, budget, json_in)
+    }
+
+    fn cached<T>(
+        &self,
+        messages: &[Message],
+        schema: &Value,
+        budget: &Budget,
+        read: impl Fn(&str) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let limit = self.settings.max_output_tokens;
+        let entry = self.settings.cache.as_ref().map(|folder| {
+            let request = json!([self.model.endpoint, self.name(), messages, schema, limit]);
+            Entry::new(folder, &request.to_string())
+        });
+        if let Some(Ok(answer)) = entry.as_ref().and_then(Entry::read).map(|text| read(&text)) {
+            return Ok(answer);
+        }
+        let completion = self.complete(messages, schema, budget)?;
+        let answer = read(&completion.text).map_err(|error| match completion.unfinished {
+            true => {
+                Error::Malformed(format!("it was cut off at {limit} tokens (--llm-max-output)"))
+            }
+            false => error,
+        })?;
+        if let Some(entry) = entry {
+            let _ = entry.write(&completion.text);
+        }
+        Ok(answer)
+    }
+
+    fn complete(
+        &self,
+        messages: &[Message],
+        schema: &Value,
+        budget: &Budget,
+    ) -> Result<Completion, Error> {
+        let prompt: u64 = messages.iter().map(|message| estimate_tokens(message.text())).sum();
+        let limit = self.settings.max_output_tokens;
+        let most = prompt.saturating_add(limit);
+        let mut pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_times(self.settings.retries)
+            .with_jitter()
+            .build();
+        let mut dialect = *self.dialect.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            let timeout = self.settings.timeout.min(budget.time_left());
+            if timeout.is_zero() {
+                return Err(Error::OutOfTime);
+            }
+            budget.reserve(most)?;
+            let outcome =
+                self.send(&dialect.request(self.name(), messages, schema, limit), timeout);
+            budget.settle(most, cost(&outcome, prompt));
+            match outcome {
+                Ok(completion) if was_cut(prompt, completion.prompt_tokens) => {
+                    return Err(Error::TooLong);
+                }
+                Ok(completion) => {
+                    *self.dialect.lock().unwrap_or_else(PoisonError::into_inner) = dialect;
+                    return Ok(completion);
+                }
+                Err(Failure::Final(error)) => return Err(error),
+                Err(Failure::Invalid(complaint)) => {
+                    dialect = dialect.after(&complaint).ok_or(Error::Refused(complaint))?;
+                }
+                Err(Failure::Passing { cause, pause, .. }) => {
+                    match pauses.next().map(|backoff| pause.unwrap_or(backoff)) {
+                        Some(pause) if pause <= MAX_PAUSE && pause < budget.time_left() => {
+                            std::thread::sleep(pause);
+                        }
+                        _ => return Err(Error::Unavailable(cause)),
+                    }
+                }
+            }
+        }
+    }
+
+    fn send(&self, request: &Value, timeout: Duration) -> Result<Completion, Failure> {
+        let passing = |timed_out: bool, otherwise: &str| Failure::Passing {
+            cause: match timed_out {
+                true => format!("no answer within {:.0?}", timeout),
+                false => otherwise.to_owned(),
+            },
+            pause: None,
+            timed_out,
+        };
+        let mut post = self.http.post(&self.model.endpoint).timeout(timeout).json(request);
+        if let Some(key) = &self.model.key {
+            post = post.bearer_auth(key);
+        }
+        let response = post.send().map_err(|error| {
+            let cause = std::iter::successors(std::error::Error::source(&error), |e| e.source());
+            let cause = cause.last().map(ToString::to_string).unwrap_or_default();
+            let cause = format!("its server cannot be reached: {}", self.model.redact(&cause));
+            passing(error.is_timeout(), &cause)
+        })?;
+        let status = response.status();
+        let pause = response.headers().get(RETRY_AFTER).and_then(|value| {
+            Duration::try_from_secs_f64(value.to_str().ok()?.trim().parse().ok()?).ok()
+        });
+        let mut body = Vec::new();
+        response.take(MAX_BODY_BYTES).read_to_end(&mut body).map_err(|error| {
+            let inner = error.get_ref().and_then(|inner| inner.downcast_ref::<reqwest::Error>());
+            passing(inner.is_some_and(reqwest::Error::is_timeout), "its answer broke off")
+        })?;
+        let body = String::from_utf8_lossy(&body);
+        if status.is_success() {
+            return Completion::parse(&body).map_err(Failure::Final);
+        }
+        let error: Value = serde_json::from_str(&body).unwrap_or_default();
+        let places = [&error["error"]["message"], &error["error"], &error["message"]];
+        let words = places.into_iter().find_map(Value::as_str).unwrap_or(&body);
+        let cause = one_line(&format!("HTTP {status} {}", self.model.redact(words)), 300);
+        Err(match status.as_u16() {
+            413 => Failure::Final(Error::TooLong),
+            400 | 422 | 500 if TOO_LONG.iter().any(|phrase| body.contains(phrase)) => {
+                Failure::Final(Error::TooLong)
+            }
+            400 | 422 => Failure::Invalid(cause),
+            408 | 429 | 500.. => Failure::Passing { cause, pause, timed_out: false },
+            _ => Failure::Final(Error::Refused(cause)),
+        })
+    }
+}
+
+/// The tokens that a try used: as reported, or else as estimated.
+fn cost(outcome: &Result<Completion, Failure>, prompt: u64) -> u64 {
+    match outcome {
+        Ok(done) => (done.prompt_tokens.unwrap_or(prompt))
+            .saturating_add(done.output_tokens.unwrap_or_else(|| estimate_tokens(&done.text))),
+        Err(Failure::Passing { timed_out: true, .. } | Failure::Final(Error::Malformed(_))) => {
+            prompt
+        }
+        Err(_) => 0,
+    }
+}
+
+/// Ollama cuts a prompt to its context without an error; only the reported usage shows it.
+fn was_cut(estimated: u64, reported: Option<u64>) -> bool {
+    reported.is_some_and(|reported| {
+        let at_a_limit = reported.checked_next_power_of_two().is_some_and(|l| l - reported <= 2);
+        reported >= 1000 && (reported < estimated / 3 || (at_a_limit && reported < estimated))
+    })
+}
