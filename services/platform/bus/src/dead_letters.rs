@@ -11,7 +11,8 @@ use crate::{Context, Message, Positions, Record, StageError, metrics::METRICS, n
 const MAX_CAUSE_CHARS: usize = 1000;
 const MAX_KEY_CHARS: usize = 120;
 
-pub(crate) fn refuse(stage: &str, record: &Record, cause: &str) -> Message {
+/// Logs and counts a record that cannot be used, and gives its dead letter.
+pub fn refuse(stage: &str, record: &Record, cause: &str) -> Message {
     let cause: String = cause.chars().take(MAX_CAUSE_CHARS).collect();
     let Record { topic, partition, offset, .. } = *record;
     tracing::warn!(

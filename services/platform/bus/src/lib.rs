@@ -15,7 +15,7 @@ mod shutdown;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use context::Context;
-pub use dead_letters::{list_dead_letters, original_message};
+pub use dead_letters::{list_dead_letters, original_message, refuse};
 pub use embedded::EmbeddedLog;
 use gaswise_schemas::Topic;
 use gaswise_store::StoreError;

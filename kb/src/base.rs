@@ -1,0 +1,178 @@
+//! An open knowledge base: its tables, its indexes, and retrieval.
+
+use std::cell::OnceCell;
+
+use gaswise_schemas::pattern::{Pattern, PatternHit};
+use gaswise_store::{
+    Database, Json, RoTxn, RwTxn, Store,
+    heed::{
+        byteorder::BigEndian,
+        types::{Str, U32},
+    },
+};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Library, built_in, entry, index::Index};
+
+const MAX_RESULTS: usize = 100;
+const MAX_QUERY_BYTES: usize = 16 << 10;
+/// The key under which the model that made the vectors is noted.
+const INDEXED_WITH: &str = "indexed-with";
+
+/// What the base remembers of an id.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub(crate) enum Record {
+    Held(Pattern),
+    /// A paraphrase of an earlier entry. It is looked at again after a removal.
+    Redundant(Pattern),
+    Removed {
+        description: String,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Indexes {
+    pub built_in: Index,
+    pub held: Index,
+    pub removed: Index,
+}
+
+/// While it is open, no other process can use its folder.
+pub struct KnowledgeBase {
+    /// Numbered in the order of their arrival.
+    pub(crate) records: Database<U32<BigEndian>, Json<Record>>,
+    pub(crate) numbers: Database<Str, U32<BigEndian>>,
+    notes: Database<Str, Str>,
+    indexes: OnceCell<Indexes>,
+    pub(crate) library: Library,
+    pub(crate) store: Store,
+}
+
+impl KnowledgeBase {
+    pub(crate) fn new(store: Store, library: Library) -> Result<Self, Error> {
+        Ok(Self {
+            records: store.table("records")?,
+            numbers: store.table("numbers")?,
+            notes: store.table("notes")?,
+            indexes: OnceCell::new(),
+            library,
+            store,
+        })
+    }
+
+    /// The built-in entries, then the others from the oldest on.
+    pub fn list(&self) -> Result<Vec<Pattern>, Error> {
+        let mut patterns = built_in().to_vec();
+        let txn = self.store.read()?;
+        for record in self.records.iter(&txn)? {
+            if let (_, Record::Held(pattern)) = record? {
+                patterns.push(pattern);
+            }
+        }
+        Ok(patterns)
+    }
+
+    pub fn get(&self, id: &str) -> Result<Pattern, Error> {
+        if let Some(pattern) = built_in().iter().find(|pattern| pattern.id == id) {
+            return Ok(pattern.clone());
+        }
+        let txn = self.store.read()?;
+        let number = if entry::is_id(id) { self.numbers.get(&txn, id)? } else { None };
+        let held = number.map(|number| self.held(&txn, number)).transpose()?.flatten();
+        held.ok_or_else(|| Error::Unknown(id.chars().take(40).collect()))
+    }
+
+    /// The entries nearest in meaning to `query`, best first.
+    pub fn search(&self, query: &str, count: usize) -> Result<Vec<PatternHit>, Error> {
+        if query.trim().is_empty() || query.len() > MAX_QUERY_BYTES {
+            return Err(Error::Invalid("a query must have some text, and 16 kB at most".into()));
+        }
+        if !(1..=MAX_RESULTS).contains(&count) {
+            return Err(Error::Invalid(format!("the limit must be from 1 to {MAX_RESULTS}")));
+        }
+        self.nearest(&self.embed(&[query])?.concat(), count)
+    }
+
+    /// Like `search`, for a vector from the library's embedder.
+    pub fn nearest(&self, query: &[f32], count: usize) -> Result<Vec<PatternHit>, Error> {
+        let indexes = self.indexes()?;
+        let txn = self.store.read()?;
+        let hit = |pattern, cosine| PatternHit { pattern, similarity: Some(cosine) };
+        let mut hits = Vec::new();
+        for (number, cosine) in indexes.built_in.nearest(&txn, query, count)? {
+            hits.push(hit(built_in()[number as usize].clone(), cosine));
+        }
+        for (number, cosine) in indexes.held.nearest(&txn, query, count)? {
+            hits.extend(self.held(&txn, number)?.map(|pattern| hit(pattern, cosine)));
+        }
+        hits.sort_by(|a, b| b.similarity.unwrap_or(0.0).total_cmp(&a.similarity.unwrap_or(0.0)));
+        hits.truncate(count);
+        Ok(hits)
+    }
+
+    pub fn nearest_built_in(&self, query: &[f32]) -> Result<&'static Pattern, Error> {
+        let nearest = self.indexes()?.built_in.nearest(&*self.store.read()?, query, 1)?;
+        Ok(&built_in()[nearest.first().map_or(0, |(number, _)| *number as usize)])
+    }
+
+    pub(crate) fn held(&self, txn: &RoTxn, number: u32) -> Result<Option<Pattern>, Error> {
+        Ok(match self.records.get(txn, &number)? {
+            Some(Record::Held(pattern)) => Some(pattern),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<f32>>, Error> {
+        self.library.embedder.embed(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    }
+
+    /// Opens the indexes, and fills them anew if the model or the built-in entries have changed.
+    /// Call it outside any transaction.
+    pub(crate) fn indexes(&self) -> Result<Indexes, Error> {
+        if let Some(indexes) = self.indexes.get() {
+            return Ok(*indexes);
+        }
+        let model = self.library.embedder.model_id()?;
+        let edition = format!("{model} {:02x?} ", &Sha256::digest(built_in::FILES.concat())[..8]);
+        let noted = self.notes.get(&*self.store.read()?, INDEXED_WITH)?.map(str::to_owned);
+        let known = noted.and_then(|noted| noted.strip_prefix(&edition)?.parse().ok());
+        let dimensions = match known {
+            Some(dimensions) => dimensions,
+            None => self.embed(&["gas"])?.concat().len(),
+        };
+        let open = |name| Index::open(&self.store, name, dimensions);
+        let indexes =
+            Indexes { built_in: open("built-in")?, held: open("held")?, removed: open("removed")? };
+        if known.is_none() {
+            let mut txn = self.store.write()?;
+            self.fill(&mut txn, indexes)?;
+            self.notes.put(&mut txn, INDEXED_WITH, &format!("{edition}{dimensions}"))?;
+            txn.commit()?;
+        }
+        Ok(*self.indexes.get_or_init(|| indexes))
+    }
+
+    fn fill(&self, txn: &mut RwTxn, indexes: Indexes) -> Result<(), Error> {
+        for index in [indexes.built_in, indexes.held, indexes.removed] {
+            index.clear(txn)?;
+        }
+        for (number, pattern) in (0..).zip(built_in()) {
+            indexes.built_in.add(txn, number, &self.embed(&entry::texts(pattern))?)?;
+        }
+        let records = self.records.iter(txn)?.collect::<Result<Vec<_>, _>>()?;
+        for (number, record) in records {
+            match record {
+                Record::Held(pattern) => {
+                    indexes.held.add(txn, number, &self.embed(&entry::texts(&pattern))?)?;
+                }
+                Record::Removed { description } => {
+                    indexes.removed.add(txn, number, &self.embed(&[description])?)?;
+                }
+                Record::Redundant(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
