@@ -128,6 +128,18 @@ impl KnowledgeBase {
         self.library.embedder.embed(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
     }
 
+    /// The description's vector, then each sign's, then their mean, which catches a query that
+    /// is a little like several of them.
+    pub(crate) fn vectors(&self, pattern: &Pattern) -> Result<Vec<Vec<f32>>, Error> {
+        let description = entry::describe(&pattern.name, &pattern.scenario);
+        let mut vectors = self.embed(&[&[description], pattern.signs.as_slice()].concat())?;
+        if vectors.len() > 1 {
+            let sum = (0..vectors[0].len()).map(|at| vectors.iter().map(|vector| vector[at]).sum());
+            vectors.push(sum.collect());
+        }
+        Ok(vectors)
+    }
+
     /// Opens the indexes, and fills them anew if the model or the built-in entries have changed.
     /// Call it outside any transaction.
     pub(crate) fn indexes(&self) -> Result<Indexes, Error> {
@@ -159,13 +171,13 @@ impl KnowledgeBase {
             index.clear(txn)?;
         }
         for (number, pattern) in (0..).zip(built_in()) {
-            indexes.built_in.add(txn, number, &self.embed(&entry::texts(pattern))?)?;
+            indexes.built_in.add(txn, number, &self.vectors(pattern)?)?;
         }
         let records = self.records.iter(txn)?.collect::<Result<Vec<_>, _>>()?;
         for (number, record) in records {
             match record {
                 Record::Held(pattern) => {
-                    indexes.held.add(txn, number, &self.embed(&entry::texts(&pattern))?)?;
+                    indexes.held.add(txn, number, &self.vectors(&pattern)?)?;
                 }
                 Record::Removed { description } => {
                     indexes.removed.add(txn, number, &self.embed(&[description])?)?;

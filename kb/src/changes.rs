@@ -59,7 +59,7 @@ impl KnowledgeBase {
         let (mut admissions, mut events) = (Vec::new(), Vec::new());
         for mut pattern in patterns {
             entry::check_text(&pattern)?;
-            let vectors = self.embed(&entry::texts(&pattern))?;
+            let vectors = self.vectors(&pattern)?;
             let learned = pattern.origin == PatternOrigin::Learned;
             if let Some(objection) = self.objection(&txn, indexes, &vectors[0], learned)? {
                 admissions.push(objection);
@@ -127,7 +127,7 @@ impl KnowledgeBase {
         pattern: Pattern,
         heed_removals: bool,
     ) -> Result<(), Error> {
-        let vectors = self.embed(&entry::texts(&pattern))?;
+        let vectors = self.vectors(&pattern)?;
         let record = match self.objection(txn, indexes, &vectors[0], heed_removals)? {
             Some(_) => Record::Redundant(pattern),
             None => {

@@ -18,12 +18,6 @@ pub fn describe(name: &str, scenario: &str) -> String {
     format!("{name}. {scenario}")
 }
 
-/// The description comes first.
-pub(crate) fn texts(pattern: &Pattern) -> Vec<String> {
-    let description = describe(&pattern.name, &pattern.scenario);
-    [description].into_iter().chain(pattern.signs.iter().cloned()).collect()
-}
-
 /// An id for a new entry. The time is part of it, since a topic keeps only the newest record of an
 /// id, and a second discovery must replace neither the first nor its removal.
 pub fn new_id(name: &str) -> String {

@@ -5,7 +5,7 @@ use gaswise_store::{Metric, RoTxn, RwTxn, Store, VectorIndex, VectorSettings};
 use crate::{Error, entry::MAX_SIGNS};
 
 /// The vector ids that each entry owns.
-const STRIDE: u32 = MAX_SIGNS as u32 + 1;
+const STRIDE: u32 = MAX_SIGNS as u32 + 2;
 /// Changes are scanned by every query until there are this many.
 const BUILD_AFTER: u64 = 256;
 const TREES: usize = 24;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use gaswise_embedder::{DEFAULT_MODEL, Embedder};
-use gaswise_kb::{Embed, Library, REDUNDANCY, built_in};
+use gaswise_kb::{Embed, KnowledgeBase, Library, REDUNDANCY, built_in};
 
 static MODEL: LazyLock<Arc<Embedder>> = LazyLock::new(|| Arc::new(Embedder::new(DEFAULT_MODEL)));
 
@@ -26,7 +26,12 @@ fn nine_in_ten_descriptions_find_their_pattern_in_the_top_three() {
     let library =
         Library { folder: folder.path().into(), embedder: MODEL.clone(), redundancy: REDUNDANCY };
     let base = library.open().unwrap();
-    let lines = include_str!("descriptions.tsv").lines().filter(|line| !line.starts_with('#'));
+    check_top_three(&base, include_str!("descriptions.tsv"));
+    check_top_three(&base, include_str!("held_out.tsv"));
+}
+
+fn check_top_three(base: &KnowledgeBase, descriptions: &str) {
+    let lines = descriptions.lines().filter(|line| !line.starts_with('#'));
     let (mut total, mut first, mut missed) = (0, 0, Vec::new());
     for (id, description) in lines.map(|line| line.split_once('\t').unwrap()) {
         let name = &built_in().iter().find(|pattern| pattern.id == id).unwrap().name;
