@@ -1,5 +1,8 @@
 //! End-to-end tests of the built binary. `tests/run` starts what they need.
 
+mod history;
+mod kb;
+
 /// The binary under test, with none of the caller's `GASWISE_*` settings.
 fn gaswise() -> std::process::Command {
     gaswise_testkit::gaswise(env!("CARGO_BIN_EXE_gaswise"))

@@ -3,6 +3,7 @@
 //! It holds no domain logic.
 
 mod commands;
+mod models;
 mod options;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -35,7 +36,10 @@ fn main() -> ExitCode {
     let cli: Cli = options::parse();
     start_logging(cli.log);
     // Fails only when a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no CMake to build")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but needs no CMake to build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let exit = cli.command.run().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

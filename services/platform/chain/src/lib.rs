@@ -3,6 +3,7 @@
 //! This crate knows nothing of topics, audits or fee policies.
 
 pub mod code;
+pub mod history;
 mod node;
 mod rate;
 mod service_url;
