@@ -20,6 +20,9 @@ pub struct Report {
     /// What `--fix` wrote, or what the patch holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fix: Option<Fix>,
+    /// Present when language models were asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub models: Option<ModelRun>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +93,9 @@ pub struct Finding {
     pub needs: Vec<Consent>,
     pub gas: Option<Gas>,
     pub diff: Option<String>,
+    /// Present when the origin is `model`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelBasis>,
     /// The calls that show a rejected rewrite behaving differently.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counterexample: Option<String>,
@@ -319,4 +325,38 @@ mod tests {
         assert_eq!(gas.break_even_calls(), Some(4));
         assert!((gas.reduction_pct(10) - 100.0 * 200.0 / 2_300.0).abs() < 1e-9);
     }
+}
+
+/// What the model stages did. Their failures cost only their own findings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelRun {
+    /// Cached answers cost none.
+    pub tokens: u64,
+    /// After the two models' hypotheses were matched.
+    pub hypotheses: usize,
+    /// Answers, hypotheses and rewrites that were dropped as malformed.
+    pub malformed: usize,
+    /// Hypotheses that were dropped because their snippet is not in the source.
+    pub not_in_source: usize,
+    pub failures: Vec<String>,
+    /// The entries that this audit added to the knowledge base.
+    pub learned: Vec<EntryName>,
+}
+
+/// What a model's finding rests on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelBasis {
+    /// Calibrated, from 0 to 1.
+    pub confidence: f64,
+    /// Those that proposed it.
+    pub models: Vec<String>,
+    /// The entries that were retrieved for it, best first.
+    pub entries: Vec<EntryName>,
+}
+
+/// An entry of the knowledge base.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct EntryName {
+    pub id: String,
+    pub name: String,
 }
