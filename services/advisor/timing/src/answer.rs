@@ -11,7 +11,7 @@ use gaswise_schemas::{
 use crate::Question;
 
 /// Advice is stale after this many block times without a header.
-pub(crate) const STALE_BLOCKS: u64 = 5;
+pub const STALE_BLOCKS: u64 = 5;
 /// Header times are whole seconds, so chains with shorter blocks get this long.
 const SHORTEST_STALE_S: f64 = 5.0;
 /// The max fee survives this many full blocks (double the fee on Ethereum), and this long.

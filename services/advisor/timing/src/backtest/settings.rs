@@ -1,0 +1,132 @@
+//! What a backtest is asked to do, and why it may refuse.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{Inclusion, answer::whole_blocks, policy::stopping::TRAINING_BLOCKS};
+
+/// The study's window: a day of Ethereum blocks.
+const WINDOW_BLOCKS: usize = 7200;
+const SHORTEST_WINDOW_BLOCKS: usize = 200;
+/// One for LIB, one for CAL, and two to resample in TEST.
+const LEAST_WINDOWS: usize = 4;
+/// A request mostly ends in the window where it began, so that windows are nearly independent.
+const DEADLINES_IN_WINDOW: usize = 2;
+const LEAST_FIT_BLOCKS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Settings {
+    pub tip_gwei: f64,
+    pub deadline: Duration,
+    pub inclusion: Inclusion,
+    /// The gas of one request, for the saving in ETH.
+    pub gas: u64,
+    /// Absent: from the timestamps, or 12 s without any.
+    pub block_time_s: Option<f64>,
+    /// The unit of the splits and the bootstrap. Absent: 7,200 blocks, or two deadlines if longer.
+    pub window_blocks: Option<usize>,
+    /// Stopping is fitted on at most this many blocks.
+    pub training_blocks: usize,
+    pub fit_on: FitOn,
+    pub refit_every_blocks: Option<usize>,
+    pub seed: u64,
+}
+
+/// Where the first training range of stopping ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FitOn {
+    /// At the start of TEST, as the live service would have it.
+    BeforeTest,
+    /// At the end of LIB.
+    Lib,
+}
+
+/// The study's own.
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            tip_gwei: 1.5,
+            deadline: Duration::from_secs(600),
+            inclusion: Inclusion::Certain,
+            gas: 150_000,
+            block_time_s: None,
+            window_blocks: None,
+            training_blocks: TRAINING_BLOCKS,
+            fit_on: FitOn::BeforeTest,
+            refit_every_blocks: None,
+            seed: 0,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BacktestError {
+    #[error("the tip must be between 0 and 1,000,000 gwei")]
+    Tip,
+    #[error("the deadline is shorter than one block ({block_time_s} s)")]
+    DeadlineTooShort { block_time_s: f64 },
+    #[error("{what} must be at least {least} blocks")]
+    TooShort { what: &'static str, least: usize },
+    #[error(
+        "too little data: found {found} blocks, and need at least {needed} ({LEAST_WINDOWS} windows \
+         of {window_blocks})"
+    )]
+    TooFewBlocks {
+        found: usize,
+        needed: usize,
+        window_blocks: usize,
+        /// The longest window that the blocks are enough for, if any.
+        fitting_window_blocks: Option<usize>,
+    },
+    #[error(
+        "too many gaps: LIB needs runs of more than 50 consecutive blocks, and two windows of TEST \
+         need runs of more than {deadline_blocks}"
+    )]
+    TooManyGaps { deadline_blocks: u32 },
+}
+
+impl Settings {
+    /// The deadline and the window, in blocks, if `found` blocks can be tested with these settings.
+    pub(super) fn in_blocks(
+        &self,
+        block_time_s: f64,
+        found: usize,
+    ) -> Result<(u32, usize), BacktestError> {
+        if !(0.0..=1e6).contains(&self.tip_gwei) {
+            return Err(BacktestError::Tip);
+        }
+        let deadline_blocks = whole_blocks(self.deadline.as_secs_f64(), block_time_s);
+        if deadline_blocks == 0 {
+            return Err(BacktestError::DeadlineTooShort { block_time_s });
+        }
+        let shortest = SHORTEST_WINDOW_BLOCKS.max(DEADLINES_IN_WINDOW * deadline_blocks as usize);
+        let window_blocks = self.window_blocks.unwrap_or(WINDOW_BLOCKS.max(shortest));
+        for (what, blocks, least) in [
+            ("a window", window_blocks, shortest),
+            ("the training range", self.training_blocks, LEAST_FIT_BLOCKS),
+            (
+                "the time between refits",
+                self.refit_every_blocks.unwrap_or(usize::MAX),
+                LEAST_FIT_BLOCKS,
+            ),
+        ] {
+            if blocks < least {
+                return Err(BacktestError::TooShort { what, least });
+            }
+        }
+        let needed = window_blocks.saturating_mul(LEAST_WINDOWS);
+        if found < needed {
+            let fitting_window_blocks =
+                Some(found / LEAST_WINDOWS).filter(|blocks| *blocks >= shortest);
+            return Err(BacktestError::TooFewBlocks {
+                found,
+                needed,
+                window_blocks,
+                fitting_window_blocks,
+            });
+        }
+        Ok((deadline_blocks, window_blocks))
+    }
+}

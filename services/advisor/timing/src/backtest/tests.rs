@@ -1,0 +1,1 @@
+//! Properties of the backtest as a whole.

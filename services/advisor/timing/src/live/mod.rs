@@ -1,0 +1,275 @@
+//! Advice on a growing chain. Everything here follows from the order of its inputs alone, so two
+//! advisors that read the same records decide alike.
+
+mod analogs;
+mod conditions;
+mod plan;
+mod scoreboard;
+mod steering;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use gaswise_schemas::{
+    Wei,
+    advice::{AdviceEvent, DeadlineDecisions, Patience, Policy, Signals},
+    block::Header,
+};
+use serde::{Deserialize, Serialize};
+
+pub use self::plan::{Fit, LEAST_FIT_BLOCKS, Plan};
+use self::{analogs::Tail, plan::Curve, scoreboard::Scoreboard, steering::Steering};
+pub use crate::policy::stopping::TRAINING_BLOCKS;
+use crate::{
+    Neighbour, Quote, State,
+    policy::{
+        knn, rank,
+        regressors::{Regressors, Row},
+        under_threshold,
+    },
+    quote::newest,
+};
+
+/// How many base fees an event carries for a chart.
+const CHART_BLOCKS: usize = 150;
+
+/// What an operator chooses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The tip to advise when headers report none.
+    pub tip_wei: u64,
+    /// How many blocks before a deadline the advice turns to submit.
+    pub margin_blocks: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { tip_wei: 1_500_000_000, margin_blocks: 3 }
+    }
+}
+
+/// What past decisions led to. Unlike the rest of [`Live`], it cannot be worked out again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    steering: Steering,
+    scoreboard: Scoreboard,
+}
+
+/// Every policy's decisions on the newest quote.
+pub struct Decisions {
+    signals: Signals,
+    /// Each analog's index in the history, and its distance.
+    analogs: Vec<(usize, f32)>,
+    deadlines: Vec<DeadlineDecisions>,
+    block_time_s: f64,
+    tip_wei: u64,
+    flat_fee: bool,
+}
+
+/// One chain's history, the plan in force, and the ledger.
+pub struct Live {
+    settings: Settings,
+    history: Vec<Quote>,
+    plan: Plan,
+    ledger: Ledger,
+    cursor: Option<Cursor>,
+}
+
+/// The plan, carried forward over the quotes that came after it.
+struct Cursor {
+    block: u64,
+    regressors: Option<Regressors>,
+    row: Option<Row>,
+    tail: Tail,
+}
+
+impl Live {
+    /// `history` rises in block number.
+    pub fn new(settings: Settings, history: Vec<Quote>, plan: Plan, ledger: Ledger) -> Self {
+        Self { settings, history, plan, ledger, cursor: None }
+    }
+
+    pub fn history(&self) -> &[Quote] {
+        &self.history
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Appends a quote, unless its block is not past the newest.
+    pub fn push(&mut self, quote: Quote) -> bool {
+        let is_new = self.history.last().is_none_or(|newest| newest.block < quote.block);
+        if is_new {
+            self.history.push(quote);
+        }
+        is_new
+    }
+
+    /// Drops the quotes for blocks after `block`.
+    pub fn truncate(&mut self, block: u64) {
+        self.history.truncate(self.history.partition_point(|quote| quote.block <= block));
+        self.cursor = None;
+    }
+
+    /// Drops the quotes for blocks before `block`.
+    pub fn forget_before(&mut self, block: u64) {
+        self.history.drain(..self.history.partition_point(|quote| quote.block < block));
+    }
+
+    /// Takes in quotes from before the newest, in place of any for the same blocks.
+    pub fn merge(&mut self, mut older: Vec<Quote>) {
+        older.append(&mut self.history);
+        older.sort_by_key(|quote| quote.block);
+        older.dedup_by_key(|quote| quote.block);
+        (self.history, self.cursor) = (older, None);
+    }
+
+    /// The plan must have been fitted on quotes before the newest.
+    pub fn adopt(&mut self, plan: Plan) {
+        (self.plan, self.cursor) = (plan, None);
+    }
+
+    /// What to look up among the analogs of the plan's [`Fit`], if it has any.
+    pub fn query(&self) -> Option<State> {
+        let scale = self.plan.scale.filter(|_| !self.history.is_empty())?;
+        Some(scale.apply(knn::state(&self.history)))
+    }
+
+    /// Decides on the newest quote, given what its [`query`](Self::query) found, and enters the
+    /// decisions in the ledger.
+    pub fn decide(&mut self, indexed: &[Neighbour]) -> Option<Decisions> {
+        let quote = *self.history.last()?;
+        let query = self.query();
+        let Self { settings, history, plan, ledger, cursor } = self;
+        let cursor = cursor.get_or_insert_with(|| Cursor::at_end_of(plan));
+        cursor.advance(history, plan);
+
+        let analogs =
+            query.map_or(Vec::new(), |query| cursor.tail.nearest(history, &query, indexed));
+        let savings = analogs.iter().map(|(at, _)| knn::best_saving(history, *at, plan.tip_gwei));
+        let analog_saving = (!analogs.is_empty()).then(|| knn::signal(savings));
+        let costs = plan.stopping.as_ref().zip(cursor.row).map(|(fit, row)| fit.0.costs(&row));
+        let tip_wei = conditions::tip_wei(history, settings.tip_wei);
+        let flat_fee = conditions::is_flat(history, tip_wei);
+        let steers = ledger.steering.enter(quote.block) && !flat_fee;
+
+        let mut deadlines = Vec::with_capacity(plan.deadlines.len());
+        for (&deadline_blocks, curves) in &plan.deadlines {
+            let horizon = deadline_blocks.saturating_sub(settings.margin_blocks);
+            let rank = rank::of_newest(history, rank::lookback(deadline_blocks));
+            let decide = |policy, knob: f32| match policy {
+                Policy::Rank => Some(under_threshold(rank, knob)),
+                Policy::Knn => Some(under_threshold(analog_saving?, knob)),
+                Policy::Stopping => Some(costs.as_ref()?.submit_within(knob)),
+            };
+            let mut submit_within_blocks = BTreeMap::new();
+            for (&policy, curve) in
+                curves.iter().filter(|(policy, _)| decide(**policy, 0.0).is_some())
+            {
+                let within = Patience::ALL.map(|patience| {
+                    let promise = promised_wait_blocks(deadline_blocks, horizon, patience);
+                    let helm = ledger.steering.helm(deadline_blocks, policy, patience);
+                    let within = decide(policy, curve.knob(helm.aim(promise)))
+                        .map_or(0, |blocks| blocks.min(horizon));
+                    if steers {
+                        helm.observe(horizon, within, promise);
+                    }
+                    within
+                });
+                submit_within_blocks.insert(policy, within);
+            }
+            deadlines.push(row(deadline_blocks, horizon, curves, submit_within_blocks));
+        }
+
+        let signals = Signals {
+            rank: rank::of_newest(history, rank::LOOKBACK),
+            analog_saving_pct: analog_saving.map(|share| 100.0 * share),
+        };
+        let block_time_s = conditions::block_time_s(history);
+        let decisions = Decisions { signals, analogs, deadlines, block_time_s, tip_wei, flat_fee };
+        ledger.scoreboard.enter(history, &decisions, settings.margin_blocks);
+        Some(decisions)
+    }
+
+    /// The event for the decisions just made, on the quote that `header` fixed.
+    pub fn event(&self, decisions: Decisions, header: &Header) -> AdviceEvent {
+        let Decisions { signals, analogs, deadlines, block_time_s, tip_wei, flat_fee } = decisions;
+        let describe =
+            |(index, distance)| knn::describe(&self.history, index, distance, self.plan.tip_gwei);
+        let recent = newest(&self.history, CHART_BLOCKS);
+        AdviceEvent {
+            chain_id: header.chain_id,
+            block: header.number,
+            hash: header.hash,
+            timestamp: header.timestamp,
+            source: header.source,
+            received_at_ms: header.received_at_ms,
+            block_time_s,
+            margin_blocks: self.settings.margin_blocks,
+            base_fee_wei: header.next_base_fee_wei,
+            tip_wei: Wei(tip_wei.into()),
+            max_fee_rise_pct: conditions::max_fee_rise_pct(&self.history),
+            flat_fee,
+            recent_base_fees_gwei: recent.iter().map(|quote| quote.fee() as f32).collect(),
+            signals,
+            analogs: analogs.into_iter().map(describe).collect(),
+            deadlines,
+            scores: self.ledger.scoreboard.scores(),
+        }
+    }
+}
+
+/// Advice by the rank rule alone, from headers that rise in number. Nothing if none is usable.
+pub fn advise_by_rank(settings: Settings, headers: &[Header]) -> Option<AdviceEvent> {
+    let history: Vec<Quote> = headers.iter().filter_map(Quote::after).collect();
+    let plan = Plan::for_rank(&history, settings);
+    let mut live = Live::new(settings, history, plan, Ledger::default());
+    let decisions = live.decide(&[])?;
+    Some(live.event(decisions, headers.last()?))
+}
+
+impl Cursor {
+    fn at_end_of(plan: &Plan) -> Self {
+        let regressors = plan.stopping.as_ref().map(|fit| fit.1.clone());
+        Self { block: plan.last_block, regressors, row: None, tail: Tail::default() }
+    }
+
+    fn advance(&mut self, history: &[Quote], plan: &Plan) {
+        for index in history.partition_point(|quote| quote.block <= self.block)..history.len() {
+            self.block = history[index].block;
+            self.row = self.regressors.as_mut().map(|regressors| regressors.push(&history[index]));
+            if let Some(scale) = &plan.scale {
+                self.tail.learn(&history[..=index], scale);
+            }
+        }
+    }
+}
+
+/// Waiting longer than two thirds of the blocks before the margin saves less, so the shortest
+/// deadlines promise less than their share.
+fn promised_wait_blocks(deadline_blocks: u32, horizon: u32, patience: Patience) -> f64 {
+    (patience.wait_share() * f64::from(deadline_blocks)).min(f64::from(horizon) * 2.0 / 3.0)
+}
+
+/// Stopping leads wherever it decided, and rank elsewhere.
+fn row(
+    deadline_blocks: u32,
+    horizon: u32,
+    curves: &BTreeMap<Policy, Curve>,
+    submit_within_blocks: BTreeMap<Policy, [u32; 3]>,
+) -> DeadlineDecisions {
+    let stops = submit_within_blocks.contains_key(&Policy::Stopping);
+    let policy = if stops { Policy::Stopping } else { Policy::Rank };
+    let waits =
+        Patience::ALL.map(|patience| promised_wait_blocks(deadline_blocks, horizon, patience));
+    let rounded = |value: f64| (value * 100.0).round() as f32 / 100.0;
+    DeadlineDecisions {
+        deadline_blocks,
+        policy,
+        submit_within_blocks,
+        expected_saving_pct: waits.map(|wait| rounded(curves[&policy].saving_pct(wait))),
+        expected_wait_blocks: waits.map(rounded),
+    }
+}

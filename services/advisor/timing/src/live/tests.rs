@@ -1,0 +1,1 @@
+//! Properties of the live advisor as a whole.
