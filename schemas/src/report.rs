@@ -36,7 +36,10 @@ pub struct AuditedContract {
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The state-changing functions that never ran to success.
+    /// How many state-changing functions it has. Absent when it was not deployed and run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub functions: Option<usize>,
+    /// Those of them that never ran to success.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_exercised: Vec<String>,
     /// All verified edits, measured together on this contract.

@@ -2,6 +2,7 @@
 //!
 //! It holds no domain logic.
 
+mod auditing;
 mod commands;
 mod models;
 mod options;

@@ -1,7 +1,10 @@
 //! One module for each command.
 
+mod audit;
+mod eval;
 mod history;
 mod kb;
+mod verify;
 
 use clap::Subcommand;
 
@@ -9,6 +12,12 @@ use crate::Exit;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Finds gas waste in Solidity, and runs and measures each rewrite
+    Audit(audit::Audit),
+    /// Compares anyone's rewrite with the original, and measures it
+    Verify(verify::Verify),
+    /// Scores audits against labelled cases
+    Eval(eval::Eval),
     /// Saves a node's blocks to a file for `backtest`; run it again to resume or extend it
     History(history::Args),
     /// Reads and changes the knowledge base of gas waste
@@ -18,6 +27,9 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Self::Audit(args) => args.run(),
+            Self::Verify(args) => args.run(),
+            Self::Eval(args) => args.run(),
             Self::History(args) => args.run(),
             Self::Kb(args) => args.run(),
         }

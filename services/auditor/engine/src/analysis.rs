@@ -1,0 +1,132 @@
+//! Compiles each unit to its AST, and lists the contracts that can be deployed and run.
+
+use std::collections::BTreeSet;
+
+use gaswise_compiler::{Error as CompileError, Project, Role, Unit};
+use gaswise_rules::{Compiler, Program, Source};
+use serde_json::json;
+
+use crate::{
+    Error,
+    reach::{Graph, Kind, Reach},
+    run::Run,
+};
+
+/// One unit, understood.
+pub struct Analysed {
+    /// Without the tests that do not compile.
+    pub unit: Unit,
+    pub program: Program,
+    pub graph: Graph,
+}
+
+/// A contract to deploy and call.
+pub struct Subject {
+    pub unit: usize,
+    /// Its place in the unit's graph.
+    pub contract: usize,
+    pub reach: Reach,
+    /// A mock from the project's tests, used only for code that nothing else deploys.
+    pub is_mock: bool,
+}
+
+pub struct Analysis {
+    pub units: Vec<Analysed>,
+    pub subjects: Vec<Subject>,
+    pub notes: Vec<String>,
+}
+
+impl Analysis {
+    pub fn new(run: &Run, project: &Project) -> Result<Self, Error> {
+        let mut analysis = Self { units: Vec::new(), subjects: Vec::new(), notes: Vec::new() };
+        let units = project.units.iter().collect();
+        for result in run.each("compiling", units, |unit| analyse_tolerantly(run, project, unit)) {
+            let (analysed, note) = result?;
+            analysis.units.extend(analysed);
+            analysis.notes.extend(note);
+        }
+        analysis.subjects = match &project.deployment.target {
+            Some(target) => vec![analysis.target(project, target)?],
+            None => analysis.deployable(),
+        };
+        Ok(analysis)
+    }
+
+    fn deployable(&self) -> Vec<Subject> {
+        let mut subjects = Vec::new();
+        for (unit, Analysed { unit: files, graph, .. }) in self.units.iter().enumerate() {
+            for (contract, found) in graph.contracts.iter().enumerate() {
+                let is_mock = files.support.contains(&found.id.file) && !graph.is_test(contract);
+                if found.kind == Kind::Deployable
+                    && (is_mock || files.roots.contains(&found.id.file))
+                {
+                    subjects.push(Subject {
+                        unit,
+                        contract,
+                        reach: graph.reach(contract),
+                        is_mock,
+                    });
+                }
+            }
+        }
+        subjects
+    }
+
+    fn target(&self, project: &Project, target: &str) -> Result<Subject, Error> {
+        let (file, name) = target.rsplit_once(':').map_or((None, target), |(f, n)| (Some(f), n));
+        let mut candidates =
+            self.units.iter().enumerate().flat_map(|(unit, Analysed { graph, .. })| {
+                let named = graph.contracts.iter().enumerate().filter(move |(_, contract)| {
+                    contract.id.name == name && file.is_none_or(|file| file == contract.id.file)
+                });
+                named.map(move |(contract, found)| {
+                    let role = project.files.get(&found.id.file).map(|file| file.role);
+                    let rank = (found.kind != Kind::Deployable, role != Some(Role::Audited));
+                    (rank, Subject { unit, contract, reach: graph.reach(contract), is_mock: false })
+                })
+            });
+        let best = candidates.by_ref().min_by_key(|(rank, _)| *rank).map(|(_, subject)| subject);
+        best.ok_or_else(|| Error::Input(format!("the source has no contract {target:?}")))
+    }
+}
+
+/// A test that does not compile is left out, and does not stop the audit.
+fn analyse_tolerantly(
+    run: &Run,
+    project: &Project,
+    unit: &Unit,
+) -> Result<(Option<Analysed>, Option<String>), Error> {
+    let cause = match analyse(run, project, unit.clone()) {
+        Err(Error::Compiler(CompileError::Source(errors))) if !unit.support.is_empty() => {
+            errors.first().map(|error| error.summary.clone()).unwrap_or_default()
+        }
+        Err(error) if unit.roots.is_empty() => error.to_string(),
+        result => return Ok((Some(result?), None)),
+    };
+    let alone = Unit { support: Vec::new(), ..unit.clone() };
+    let analysed = (!unit.roots.is_empty()).then(|| analyse(run, project, alone)).transpose()?;
+    let note =
+        format!("Edits are not checked against tests and scripts that do not compile: {cause}");
+    Ok((analysed, Some(note)))
+}
+
+fn analyse(run: &Run, project: &Project, unit: Unit) -> Result<Analysed, Error> {
+    let files = unit.roots.iter().chain(&unit.support);
+    let output = run.compile(&unit, &project.input(&unit, files, json!({"*": {"": ["ast"]}})))?;
+    let roots: BTreeSet<&String> = unit.roots.iter().collect();
+    let sources: Vec<Source> = (output["sources"].as_object().into_iter().flatten())
+        .filter_map(|(path, source)| {
+            let text = &project.files.get(path)?.text;
+            Some(Source { path, text, ast: &source["ast"], audited: roots.contains(path) })
+        })
+        .collect();
+    let optimizer = &unit.settings["optimizer"];
+    let compiler = Compiler {
+        version: unit.version.clone(),
+        optimizer: optimizer["enabled"] == true,
+        runs: optimizer["runs"].as_u64().unwrap_or(200),
+        via_ir: unit.settings["viaIR"] == true,
+    };
+    let program = Program::new(&sources, compiler)?;
+    Ok(Analysed { graph: Graph::new(&output["sources"]), program, unit })
+}

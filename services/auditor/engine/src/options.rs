@@ -1,0 +1,116 @@
+//! What a caller may choose.
+
+use std::{sync::Arc, time::Duration};
+
+use gaswise_schemas::report::{Consent, Finding};
+use gaswise_verifier::Fork;
+use globset::{Glob, GlobSet, GlobSetBuilder};
+
+use crate::Error;
+
+/// Told of each step that ends, from any thread.
+pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Options {
+    /// 0 for one a core. The report is the same for any number.
+    pub threads: usize,
+    /// Past it, the report is partial and says so.
+    pub budget: Duration,
+    /// Run and measure rewrites. Without it every finding is `unverified`.
+    pub verify: bool,
+    /// A saving is over one deployment and this many calls.
+    pub calls: u64,
+    /// Absent: Prague, or a later fork where the code needs one.
+    pub fork: Option<Fork>,
+    pub selection: Selection,
+    /// Work out the edits to apply, with these consents.
+    pub fix: Option<Vec<Consent>>,
+    pub progress: Option<Observer>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            threads: 0,
+            budget: Duration::from_secs(30 * 60),
+            verify: true,
+            calls: 100,
+            fork: None,
+            selection: Selection::default(),
+            fix: None,
+            progress: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub stage: &'static str,
+    pub done: usize,
+    pub total: usize,
+}
+
+/// Which findings to keep. An empty list restricts nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Rule names or pattern numbers.
+    pub rules: Vec<String>,
+    pub skipped_rules: Vec<String>,
+    /// Files, folders or globs, from the project's root.
+    pub paths: Vec<String>,
+    pub skipped_paths: Vec<String>,
+    pub ids: Vec<String>,
+}
+
+/// A [`Selection`] that has been checked.
+pub(crate) struct Filter {
+    selection: Selection,
+    paths: GlobSet,
+    skipped_paths: GlobSet,
+}
+
+impl Filter {
+    pub fn new(selection: &Selection) -> Result<Self, Error> {
+        for name in selection.rules.iter().chain(&selection.skipped_rules) {
+            if !gaswise_rules::rules().any(|rule| rule.name == name || rule.pattern == name) {
+                let known: Vec<&str> = gaswise_rules::rules().map(|rule| rule.name).collect();
+                return Err(Error::Input(format!(
+                    "there is no rule {name:?}; give a pattern such as 1.2, or one of {}",
+                    known.join(", ")
+                )));
+            }
+        }
+        Ok(Self {
+            paths: globs(&selection.paths)?,
+            skipped_paths: globs(&selection.skipped_paths)?,
+            selection: selection.clone(),
+        })
+    }
+
+    pub fn keeps(&self, finding: &Finding) -> bool {
+        let Selection { rules, skipped_rules, ids, .. } = &self.selection;
+        let names =
+            |list: &[String]| list.contains(&finding.rule) || list.contains(&finding.pattern);
+        (rules.is_empty() || names(rules))
+            && !names(skipped_rules)
+            && (ids.is_empty() || ids.contains(&finding.id))
+            && self.keeps_path(&finding.file)
+    }
+
+    pub fn keeps_path(&self, path: &str) -> bool {
+        (self.paths.is_empty() || self.paths.is_match(path)) && !self.skipped_paths.is_match(path)
+    }
+}
+
+fn globs(patterns: &[String]) -> Result<GlobSet, Error> {
+    let invalid = |error: globset::Error| Error::Input(error.to_string());
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        for glob in [pattern.to_owned(), format!("{pattern}/**")] {
+            set.add(Glob::new(&glob).map_err(invalid)?);
+        }
+    }
+    set.build().map_err(invalid)
+}

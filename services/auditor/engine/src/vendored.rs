@@ -1,0 +1,77 @@
+//! Tells a deployed contract's own code from the libraries bundled with it.
+
+use std::collections::BTreeSet;
+
+use gaswise_compiler::{
+    Project, Role,
+    syntax::{self, Kind},
+};
+
+use crate::bench::Bench;
+
+/// Contracts of OpenZeppelin, Solmate, Solady and ERC721A, which flat files hold without a path.
+/// A name may also end in `Upgradeable`.
+const KNOWN: &str = "AccessControl AccessControlEnumerable AccessControlDefaultAdminRules Address \
+    Arrays Base64 BitMaps Checkpoints Clones Context Counters Create2 ECDSA EIP712 EnumerableMap \
+    EnumerableSet ERC1155 ERC1155Burnable ERC1155Holder ERC1155Pausable ERC1155Receiver \
+    ERC1155Supply ERC165 ERC165Checker ERC1967Proxy ERC1967Upgrade ERC1967Utils ERC20 \
+    ERC20Burnable ERC20Capped ERC20Detailed ERC20FlashMint ERC20Pausable ERC20Permit ERC20Snapshot \
+    ERC20Votes ERC20VotesComp ERC2771Context ERC2981 ERC4626 ERC721 ERC721A ERC721AQueryable \
+    ERC721Burnable ERC721Enumerable ERC721Holder ERC721Pausable ERC721URIStorage FixedPointMathLib \
+    Initializable LibString Math MerkleProof MessageHashUtils Multicall Nonces Ownable Ownable2Step \
+    Pausable PaymentSplitter Proxy ReentrancyGuard Roles SafeCast SafeERC20 SafeMath \
+    SafeTransferLib ShortStrings SignatureChecker SignedMath SignedSafeMath StorageSlot Strings \
+    Time TransparentUpgradeableProxy UUPS Votes";
+
+pub struct Vendored<'a> {
+    project: &'a Project,
+    /// By file and name.
+    contracts: BTreeSet<(&'a str, &'a str)>,
+}
+
+impl<'a> Vendored<'a> {
+    pub fn new(bench: &'a Bench) -> Self {
+        let project = &bench.project;
+        let mut contracts = BTreeSet::new();
+        if project.deployment.target.is_some() {
+            let target = &bench.contract(0).id;
+            let all = &bench.unit(0).graph.contracts;
+            for in_file in all.chunk_by(|a, b| a.id.file == b.id.file) {
+                let marks = file_marks(&project.files[&in_file[0].id.file].text);
+                for contract in in_file.iter().filter(|contract| contract.id != *target) {
+                    let name = contract.id.name.trim_end_matches("Upgradeable");
+                    let mark = marks.iter().rev().find(|(at, _)| *at < contract.span.start);
+                    if mark.is_some_and(|(_, foreign)| *foreign)
+                        || KNOWN.split(' ').any(|k| k == name)
+                    {
+                        contracts.insert((&*contract.id.file, &*contract.id.name));
+                    }
+                }
+            }
+        }
+        Self { project, contracts }
+    }
+
+    pub fn holds(&self, finding: &gaswise_rules::Finding) -> bool {
+        self.project.files.get(&finding.file).is_some_and(|file| file.role == Role::Vendored)
+            || self.contracts.contains(&(&*finding.file, &*finding.contract))
+    }
+}
+
+/// Flatteners write `// File: PATH` before each part. Gives each one's offset, and whether its
+/// path is a package's.
+fn file_marks(source: &str) -> Vec<(usize, bool)> {
+    let comments = syntax::tokens(source).filter(|token| token.kind == Kind::Comment);
+    let mut marks: Vec<(usize, bool)> = comments
+        .filter_map(|comment| {
+            let path = comment.text.strip_prefix("// File")?.trim_start_matches([':', ' ']);
+            let foreign = path.starts_with('@')
+                || path.contains("node_modules")
+                || path.contains("openzeppelin");
+            path.contains(".sol").then_some((comment.range.start, foreign))
+        })
+        .collect();
+    // Authors paste their own code below the last part, without a mark.
+    marks.last_mut().into_iter().for_each(|(_, foreign)| *foreign = false);
+    marks
+}

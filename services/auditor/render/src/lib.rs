@@ -1,0 +1,27 @@
+//! Writes audit reports, verifications and evaluations for people and for other tools.
+//!
+//! Source, names and messages are untrusted, and stay text in every format. This crate does no
+//! I/O, and needs nothing but the report.
+
+mod evaluation;
+mod markdown;
+mod sarif;
+mod text;
+mod verification;
+mod wording;
+
+pub use evaluation::evaluation;
+pub use markdown::markdown;
+pub use sarif::sarif;
+pub use text::text;
+pub use verification::verification;
+pub use wording::printable;
+
+/// How to write for a reader.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    /// With ANSI colours.
+    pub color: bool,
+    /// With the rejected findings too.
+    pub verbose: bool,
+}

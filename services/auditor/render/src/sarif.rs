@@ -1,0 +1,92 @@
+//! Reports as SARIF 2.1.0, for code scanning.
+
+use std::collections::BTreeMap;
+
+use gaswise_schemas::report::{Finding, Report, Status};
+use serde_json::{Value, json};
+
+use crate::wording;
+
+/// Rejected findings are left out: they are no advice.
+pub fn sarif(report: &Report) -> Value {
+    let findings: Vec<&Finding> = wording::shown(report, false).collect();
+    let rules: BTreeMap<&str, &str> = findings.iter().map(|f| (&*f.rule, &*f.pattern)).collect();
+    let results = findings.iter().map(|finding| {
+        let index = rules.keys().position(|name| *name == finding.rule);
+        result(finding, index, report.calls)
+    });
+    let notes = wording::summary(report)
+        .into_iter()
+        .map(|line| json!({"level": "note", "message": message(&line)}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {
+                "name": "gaswise",
+                "version": env!("CARGO_PKG_VERSION"),
+                "rules": rules.iter().map(|(name, pattern)| rule(name, pattern)).collect::<Value>(),
+            }},
+            "invocations": [{
+                "executionSuccessful": report.complete,
+                "toolExecutionNotifications": notes.collect::<Value>(),
+            }],
+            "columnKind": "unicodeCodePoints",
+            "results": results.collect::<Value>(),
+        }],
+    })
+}
+
+fn rule(name: &str, pattern: &str) -> Value {
+    let mut entry = json!({"id": name, "properties": {"pattern": pattern, "tags": ["gas"]}});
+    if let Some(rule) = gaswise_rules::rules().find(|rule| rule.name == name) {
+        entry["shortDescription"] = json!({"text": rule.summary()});
+        entry["help"] = json!({"text": rule.summary(), "markdown": rule.documentation()});
+    }
+    entry
+}
+
+fn result(finding: &Finding, rule_index: Option<usize>, calls: u64) -> Value {
+    let mut region = json!({"startLine": finding.line.max(1)});
+    if let Some(excerpt) = &finding.excerpt {
+        region["startColumn"] = excerpt.column.into();
+        region["endColumn"] = excerpt.end_column.into();
+    }
+    let mut lines = vec![finding.message.clone()];
+    lines.extend(
+        finding.gas.iter().map(|gas| format!("Verified: it {}.", wording::saving(gas, calls))),
+    );
+    lines.extend(finding.reason.iter().map(|reason| format!("Unverified: {reason}.")));
+    lines.extend(wording::remarks(finding).iter().map(|remark| format!("Note: {remark}.")));
+    json!({
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": if finding.status == Status::Verified { "warning" } else { "note" },
+        "message": message(&lines.join("\n")),
+        "locations": [{
+            "physicalLocation": {"artifactLocation": {"uri": uri(&finding.file)}, "region": region},
+            "logicalLocations": [{"fullyQualifiedName": wording::place(finding)}],
+        }],
+        "partialFingerprints": {"gaswise/v1": finding.id},
+        "properties": {
+            "status": finding.status, "needs": finding.needs, "vendored": finding.vendored,
+            "gas": finding.gas, "diff": finding.diff,
+        },
+    })
+}
+
+/// In a SARIF message, `[text](target)` is a link and `{0}` a placeholder.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace("](", "] (").replace('{', "{{").replace('}', "}}")})
+}
+
+/// A relative reference, whatever the name holds.
+fn uri(path: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'/' | b'.' | b'-' | b'_' | b'@' => {
+            char::from(byte).into()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    path.trim_start_matches('/').bytes().map(spell).collect::<Vec<String>>().concat()
+}

@@ -1,0 +1,51 @@
+//! What `verify` found, as text.
+
+use gaswise_engine::verify::{Compared, Outcome, Verification};
+
+use crate::{
+    Style,
+    text::gas_table,
+    wording::{number, printable},
+};
+
+pub fn verification(verification: &Verification, style: Style) -> String {
+    let contracts = verification.contracts.iter();
+    let mut text: String =
+        contracts.map(|one| contract(one, verification.calls, style) + "\n").collect();
+    text.extend(verification.notes.iter().map(|note| format!("{note}\n")));
+    text += match verification.contracts.iter().any(|one| one.outcome == Outcome::Differs) {
+        true => "The rewrite differs from the original.\n",
+        false if verification.complete => "No difference was found. This is testing, not proof.\n",
+        false => "Not every contract could be compared.\n",
+    };
+    printable(&text)
+}
+
+fn contract(compared: &Compared, calls: u64, style: Style) -> String {
+    let outcome = match compared.outcome {
+        Outcome::Identical => "the same bytecode".into(),
+        Outcome::Same => {
+            format!(
+                "no difference in {} calls under {} rules",
+                number(compared.calls_compared),
+                compared.fork
+            )
+        }
+        Outcome::Differs => "DIFFERS".into(),
+        Outcome::Failed => {
+            format!("not compared: {}", compared.reason.as_deref().unwrap_or_default())
+        }
+    };
+    let mut details: Vec<String> =
+        compared.counterexample.iter().map(ToString::to_string).collect();
+    details.extend(compared.abi_changes.iter().map(|change| format!("ABI: {change}")));
+    details.extend(compared.layout_changes.iter().map(|change| format!("layout: {change}")));
+    details.extend(
+        compared.layout_forbidden.iter().map(|why| format!("its storage must not move: {why}")),
+    );
+    details.extend(compared.warnings.iter().map(|warning| format!("warning: {warning}")));
+    details.extend(compared.gas.iter().map(|gas| gas_table(gas, calls, style)));
+    let details: String =
+        details.iter().flat_map(|d| d.lines()).map(|line| format!("  {line}\n")).collect();
+    format!("{} ({}): {outcome}\n{details}", compared.name, compared.file)
+}

@@ -1,0 +1,148 @@
+//! The phrases that all formats share.
+
+use gaswise_schemas::report::{
+    AuditedContract, CallGas, Change, CodeMatch, Finding, Gas, Outcome, Report, Status,
+};
+
+/// Text that cannot steer a terminal: control and direction characters are spelled out.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t'))
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if steers(c) { shown.extend(c.escape_unicode()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// With a comma between thousands.
+pub fn number(value: impl Into<i128>) -> String {
+    let value = value.into();
+    let digits = value.unsigned_abs().to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    format!("{}{}", if value < 0 { "-" } else { "" }, groups.collect::<Vec<_>>().join(","))
+}
+
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn shown(report: &Report, verbose: bool) -> impl Iterator<Item = &Finding> {
+    report.findings.iter().filter(move |finding| verbose || finding.status != Status::Rejected)
+}
+
+pub fn place(finding: &Finding) -> String {
+    let parts = [Some(&finding.contract), finding.function.as_ref()].into_iter().flatten();
+    parts.filter(|part| !part.is_empty()).map(String::as_str).collect::<Vec<_>>().join(".")
+}
+
+pub fn saving(gas: &Gas, calls: u64) -> String {
+    format!(
+        "{} {} gas ({:.1}%) over one deployment and {} calls of {}",
+        if gas.saving < 0 { "costs" } else { "saves" },
+        number(gas.saving.unsigned_abs()),
+        gas.reduction_pct(calls).abs(),
+        number(calls),
+        gas.measured_on,
+    )
+}
+
+/// The deployment, and each call that changed: those that got dearer first, then by saving.
+pub fn changes(gas: &Gas) -> Vec<(&str, Change)> {
+    let mut calls: Vec<&CallGas> =
+        gas.calls.iter().filter(|call| call.before != call.after).collect();
+    calls.sort_by_key(|call| {
+        (call.after < call.before, std::cmp::Reverse(call.before.abs_diff(call.after)))
+    });
+    let calls =
+        calls.into_iter().map(|c| (&*c.function, Change { before: c.before, after: c.after }));
+    [("deployment", gas.deploy)].into_iter().chain(calls).collect()
+}
+
+pub fn difference(change: Change) -> String {
+    let difference = i128::from(change.after) - i128::from(change.before);
+    format!("{}{}", if difference > 0 { "+" } else { "" }, number(difference))
+}
+
+/// What else a reader must know before acting on a finding.
+pub fn remarks(finding: &Finding) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if let Some(calls) = finding.break_even_calls {
+        let when = match &finding.gas {
+            Some(gas) if gas.deploy.after > gas.deploy.before => "it pays from about",
+            _ => "it pays up to about",
+        };
+        remarks.push(format!("{when} {} calls", number(calls)));
+    }
+    if finding.vendored {
+        remarks.push("this is in a bundled library".into());
+    }
+    if finding.status == Status::Verified && !finding.needs.is_empty() {
+        let needs: Vec<&str> = finding.needs.iter().map(|consent| consent.name()).collect();
+        remarks.push(format!("applying it needs --allow {}", needs.join(",")));
+    }
+    remarks
+}
+
+/// The closing lines of a report.
+pub fn summary(report: &Report) -> Vec<String> {
+    let with = |status| report.findings.iter().filter(|finding| finding.status == status).count();
+    let audited = report.contracts.iter().filter(|c| c.outcome == Outcome::Audited).count();
+    let mut lines = vec![format!(
+        "{} verified, {} unverified and {} rejected in {}.",
+        with(Status::Verified),
+        with(Status::Unverified),
+        with(Status::Rejected),
+        count(audited, "contract"),
+    )];
+    if let Some(run) = report.contracts.iter().find(|contract| contract.functions.is_some()) {
+        let (ran, all) = (report.summary.functions_exercised, report.summary.functions);
+        lines.push(format!(
+            "{ran} of {all} state-changing functions ran to success, under {} rules. This is testing, not proof.",
+            run.fork
+        ));
+    }
+    let mut together: Vec<&Gas> = report.contracts.iter().filter_map(|c| c.gas.as_ref()).collect();
+    together.extend(report.summary.gas.as_ref().filter(|_| together.is_empty()));
+    together.sort_by_key(|gas| std::cmp::Reverse(gas.saving));
+    lines.extend(
+        together.iter().map(|gas| format!("Together, this {}.", saving(gas, report.calls))),
+    );
+    lines.extend(report.contracts.iter().flat_map(caveats));
+    lines.extend(report.notes.iter().cloned());
+    if !report.complete {
+        lines.push("This report is partial.".into());
+    }
+    lines
+}
+
+fn caveats(contract: &AuditedContract) -> impl Iterator<Item = String> {
+    let name = &contract.name;
+    let verb = if contract.outcome == Outcome::Failed { "failed" } else { "was skipped" };
+    let outcome = contract.reason.as_ref().map(|reason| format!("{name} {verb}: {reason}."));
+    let code = contract.code_match.map(|code_match| match code_match {
+        CodeMatch::Exact => format!("{name} compiles to exactly the code on chain."),
+        CodeMatch::Partial => {
+            format!("{name} compiles to the code on chain, but for metadata and immutables.")
+        }
+        CodeMatch::Different => format!("{name} does NOT compile to the code on chain."),
+    });
+    outcome.into_iter().chain(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_grouped_by_thousands() {
+        assert_eq!([0, 999, -1_000, 12_345_678].map(number), ["0", "999", "-1,000", "12,345,678"]);
+    }
+
+    #[test]
+    fn source_cannot_steer_a_terminal() {
+        assert_eq!(printable("a\r\n\x1b[2J\u{202e}\té\r"), "a\n\\u{1b}[2J\\u{202e}\té\\u{d}");
+    }
+}

@@ -1,0 +1,136 @@
+//! `gaswise audit`: finds waste, and runs and measures each rewrite.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use gaswise_engine::{Options, Project, Selection};
+use gaswise_schemas::report::{Consent, Report};
+
+use crate::{
+    Exit,
+    auditing::{BuildArgs, EngineArgs, json, print, quoting_source},
+};
+
+#[derive(Args)]
+pub struct Audit {
+    /// A .sol file, a Foundry, Hardhat or plain folder, standard JSON, or an explorer's JSON
+    target: PathBuf,
+    /// Apply the verified edits
+    #[arg(long, conflicts_with = "no_verify")]
+    fix: bool,
+    /// Let edits do more: layout, settings, tradeoff, model
+    #[arg(long, value_delimiter = ',', value_name = "CONSENTS", value_parser = consent)]
+    allow: Vec<Consent>,
+    /// Only list findings: run and measure nothing
+    #[arg(long)]
+    no_verify: bool,
+    /// `diff` is the patch that --fix would apply
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Exit 1 when a verified finding saves more gas than this
+    #[arg(long, value_name = "GAS", conflicts_with = "no_verify")]
+    fail_above: Option<u64>,
+    /// An earlier JSON report, whose findings --fail-above lets pass
+    #[arg(long, value_name = "REPORT", requires = "fail_above")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    build: BuildArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Choosing findings")]
+struct Choice {
+    /// Only these rules, by name or pattern number
+    #[arg(long, value_delimiter = ',')]
+    rule: Vec<String>,
+    /// Not these rules
+    #[arg(long, value_delimiter = ',', value_name = "RULE")]
+    skip_rule: Vec<String>,
+    /// Only this file, folder or glob, from the project's root; may be repeated
+    #[arg(long)]
+    path: Vec<String>,
+    /// Not this file, folder or glob; may be repeated
+    #[arg(long, value_name = "PATH")]
+    skip_path: Vec<String>,
+    /// Only the findings with these ids
+    #[arg(long, value_delimiter = ',')]
+    id: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+    Markdown,
+    Diff,
+}
+
+fn consent(name: &str) -> Result<Consent, String> {
+    let named =
+        Consent::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name.trim()));
+    named.ok_or_else(|| "expected layout, settings, tradeoff or model".into())
+}
+
+impl Audit {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let patch = self.format == Format::Diff;
+        ensure!(!(patch && self.no_verify), "a patch holds only verified edits; drop --no-verify");
+        let baseline = self.baseline.as_deref().map(gaswise_compiler::read_json::<Report>);
+        let baseline =
+            baseline.transpose().context("--baseline takes a report from --format json")?;
+        let project = Project::load(&self.target, &self.build.options()).map_err(quoting_source)?;
+        ensure!(
+            !self.fix || project.files.values().any(|file| file.disk.is_some()),
+            "--fix edits source files, and this source is not in any; use --format diff"
+        );
+        let Choice { rule, skip_rule, path, skip_path, id } = self.choice;
+        let options = Options {
+            verify: !self.no_verify,
+            fix: (self.fix || patch).then_some(self.allow),
+            selection: Selection {
+                rules: rule,
+                skipped_rules: skip_rule,
+                paths: path,
+                skipped_paths: skip_path,
+                ids: id,
+            },
+            ..self.engine.options()
+        };
+        let solc = self.engine.solc();
+        let audit = gaswise_engine::audit(project, &solc, &options).map_err(quoting_source)?;
+        drop(options);
+        tracing::info!("solc ran {} times", solc.compiles());
+        if self.fix {
+            audit.write()?;
+        }
+        let (report, style) = (&audit.report, self.engine.style());
+        print(&match self.format {
+            Format::Text => gaswise_render::text(report, style),
+            Format::Json => json(report)?,
+            Format::Sarif => json(&gaswise_render::sarif(report))?,
+            Format::Markdown => gaswise_render::markdown(report, style),
+            Format::Diff => audit.patch(),
+        })?;
+        if !self.fix {
+            audit.ensure_current()?;
+        }
+        if !report.complete {
+            eprintln!("error: the audit is partial; the report says what is missing");
+            return Ok(Exit::Fault);
+        }
+        let Some(limit) = self.fail_above else { return Ok(Exit::Success) };
+        let above = gaswise_engine::new_savings_above(report, limit, baseline.as_ref());
+        if above.is_empty() {
+            return Ok(Exit::Success);
+        }
+        let ids: Vec<&str> = above.iter().map(|finding| finding.id.as_str()).collect();
+        eprintln!("these new findings save more than {limit} gas: {}", ids.join(", "));
+        Ok(Exit::CheckFailed)
+    }
+}
