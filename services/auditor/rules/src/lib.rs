@@ -5,8 +5,6 @@
 //! This crate does no I/O, and knows nothing of compilers, projects or the verifier: a rule has to
 //! be right by its own analysis.
 
-#![allow(dead_code)]
-
 mod analysis;
 mod ast;
 mod finding;

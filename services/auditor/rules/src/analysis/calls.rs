@@ -145,6 +145,14 @@ impl Program {
             .filter(|f| f.file().audited && f.body().is_some() && f.ids().len() <= MOST_NODES)
     }
 
+    /// Every node in the bodies of the audited constructors.
+    pub(crate) fn constructor_nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        (self.tree.of_kind(Kind::Function))
+            .filter(|f| f.is_constructor() && f.file().audited && f.ids().len() <= MOST_NODES)
+            .filter_map(Node::body)
+            .flat_map(Node::subtree)
+    }
+
     /// Every node in the bodies of the live functions and modifiers.
     pub(crate) fn live_nodes(&self) -> impl Iterator<Item = Node<'_>> {
         self.live_callables().filter_map(Node::body).flat_map(Node::subtree)

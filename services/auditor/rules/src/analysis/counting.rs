@@ -14,7 +14,6 @@ use crate::{
 pub struct CountingLoop<'p> {
     pub counter: Node<'p>,
     pub limit: Node<'p>,
-    pub step: Update<'p>,
 }
 
 pub fn counting_loop<'p>(node: Node<'p>) -> Option<CountingLoop<'p>> {
@@ -34,7 +33,7 @@ pub fn counting_loop<'p>(node: Node<'p>) -> Option<CountingLoop<'p>> {
         let writes = name.is(Kind::Assembly) || name.updated_by().is_some();
         writes && node.contains(name) && !in_init && name != step.target
     });
-    (!changed_elsewhere && !node.is(Kind::DoWhile)).then_some(CountingLoop { counter, limit, step })
+    (!changed_elsewhere && !node.is(Kind::DoWhile)).then_some(CountingLoop { counter, limit })
 }
 
 pub fn has_continue(code: Node, of: Node) -> bool {

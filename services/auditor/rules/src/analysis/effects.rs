@@ -16,6 +16,8 @@ pub enum Mark {
     /// Reads storage that cannot be named.
     ReadsAny,
     WritesAny,
+    /// Writes storage from assembly.
+    RawStorage,
     /// Calls out in a way that can change state, here or elsewhere.
     Calls,
     /// Lets foreign code run on this contract's storage.
@@ -204,6 +206,12 @@ impl Program {
 
     pub(crate) fn may_write(&self, effects: &Effects, place: &Place) -> bool {
         effects.has(Mark::WritesAny) || self.names_in_write(effects, place)
+    }
+
+    /// Like `may_write`, but nothing can call back into a contract that has no code yet.
+    pub(crate) fn may_write_at_deployment(&self, effects: &Effects, place: &Place) -> bool {
+        effects.marks.any(&[Mark::RawStorage, Mark::Delegates])
+            || self.names_in_write(effects, place)
     }
 
     /// Whether `writer` may change state that `reader` reads.

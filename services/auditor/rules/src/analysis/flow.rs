@@ -1,6 +1,6 @@
 //! What ran before a node, and which conditions held on the way to it.
 
-use super::effects::Effects;
+use super::effects::{Effects, Marks};
 use crate::{
     Program,
     ast::{Kind, Node, Role},
@@ -172,11 +172,21 @@ pub fn skippers<'p>(node: Node<'p>) -> impl Iterator<Item = Node<'p>> {
 impl Program {
     /// What may happen from the start of a statement until a node in it, or after it in its block.
     pub(crate) fn between(&self, statement: Node, node: Node) -> Effects {
-        let way = history(node).into_iter();
-        let way = way.take_while(|passed| !matches!(passed, Passed::Began(s) if *s == statement));
-        self.effects_of_all(way.filter_map(|passed| match passed {
-            Passed::Ran(code) => Some(code),
-            _ => None,
-        }))
+        self.effects_of_all(ran_between(statement, node))
     }
+
+    /// The ways in which that code can really fail.
+    pub(crate) fn failures_between<'p>(&'p self, statement: Node<'p>, node: Node<'p>) -> Marks {
+        ran_between(statement, node)
+            .fold(Marks::default(), |all, code| all.with(self.failures(code)))
+    }
+}
+
+fn ran_between<'p>(statement: Node, node: Node<'p>) -> impl Iterator<Item = Node<'p>> {
+    let way = history(node).into_iter();
+    let way = way.take_while(move |passed| !matches!(passed, Passed::Began(s) if *s == statement));
+    way.filter_map(|passed| match passed {
+        Passed::Ran(code) => Some(code),
+        _ => None,
+    })
 }

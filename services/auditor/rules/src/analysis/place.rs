@@ -40,17 +40,10 @@ impl Place {
                 return Self::resolve(value, pointers_followed + 1);
             }
         }
-        let base = node.inner().filter(|base| base.ty().is_in(Location::Storage));
-        let segment = match (node.kind(), base) {
-            (Kind::Index, Some(_)) => Some(Segment::Element),
-            (Kind::Member, Some(_)) if node.measured().is_some() => Some(Segment::Length),
-            (Kind::Member, Some(_)) => {
-                node.target().filter(|field| field.is(Kind::Variable)).map(|f| Segment::Field(f.id))
-            }
-            _ => None,
-        };
-        if let Some(segment) = segment {
-            return Some(Self::resolve(base?, pointers_followed)?.then(segment, type_key(node)));
+        if let Some(base) = node.inner().filter(|base| base.ty().is_in(Location::Storage))
+            && let Some(segment) = segment_of(node)
+        {
+            return Some(Self::resolve(base, pointers_followed)?.then(segment, type_key(node)));
         }
         let is_value = !matches!(node.kind(), Kind::Variable | Kind::TypeName);
         if let Some(pushed) = node.inner().filter(|_| node.call_kind().ends_with("arraypush")) {
@@ -73,6 +66,11 @@ impl Place {
     /// All of a state variable.
     pub fn whole(variable: Node) -> Self {
         Self { root: Some(variable.id), path: Vec::new(), types: vec![type_key(variable)] }
+    }
+
+    /// The part of it that a member or index access picks.
+    pub fn through(self, access: Node) -> Option<Self> {
+        Some(self.then(segment_of(access)?, type_key(access)))
     }
 
     /// The length of this array.
@@ -104,6 +102,17 @@ impl Place {
             .any(|(depth, theirs)| theirs == ty && agree(&self.path, &other.path[depth..]));
         let inside = |end: &String| end != ty && (end.contains(ty) || end.contains("struct "));
         on_the_way || other.types.last().is_some_and(inside)
+    }
+}
+
+fn segment_of(access: Node) -> Option<Segment> {
+    match access.kind() {
+        Kind::Index => Some(Segment::Element),
+        Kind::Member if access.measured().is_some() => Some(Segment::Length),
+        Kind::Member => {
+            access.target().filter(|field| field.is(Kind::Variable)).map(|f| Segment::Field(f.id))
+        }
+        _ => None,
     }
 }
 

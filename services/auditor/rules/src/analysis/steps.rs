@@ -233,7 +233,7 @@ impl Collector {
             };
             match &*word.text {
                 "sload" | "tload" => self.mark(&[ReadsAny]),
-                "sstore" | "tstore" => self.mark(&[WritesAny]),
+                "sstore" | "tstore" => self.mark(&[WritesAny, RawStorage]),
                 "staticcall" => self.mark(&[ReadsAny, Outside, WritesMemory, RawMemory]),
                 opcode @ ("call" | "create" | "create2" | "delegatecall" | "callcode") => {
                     self.mark(ANYTHING);

@@ -3,8 +3,13 @@
 use super::patch::Patch;
 use crate::{
     Program,
-    analysis::value::key,
-    ast::{Node, Role},
+    analysis::{
+        counting::{counting_loop, start_of},
+        effects::Marks,
+        flow::{jumps_out, skippers},
+        value::key,
+    },
+    ast::{Kind, Node, Role},
 };
 
 /// Whether an expression has one value from just before a loop until its end.
@@ -13,16 +18,40 @@ pub fn is_invariant(program: &Program, expression: Node, of: Node) -> bool {
 }
 
 /// Whether an expression in a loop can be evaluated before it with no new way to fail.
-pub fn can_move_before(program: &Program, expression: Node, of: Node) -> bool {
-    let Some(condition) = of.child(Role::Condition) else { return program.is_total(expression) };
-    // The condition runs at least once, so what it starts with may fail just as well earlier.
-    let others =
-        condition.subtree().filter(|n| !n.contains(expression) && !expression.contains(*n));
-    let first = condition.contains(expression)
-        && of.body().is_some_and(|body| body.id > condition.id)
-        && crate::analysis::flow::skippers(expression).next().is_none()
-        && program.effects_of_all(others.chain(of.child(Role::Init))).marks.failures().is_empty();
-    first || program.is_total(expression)
+pub fn can_move_before<'p>(program: &'p Program, expression: Node<'p>, of: Node<'p>) -> bool {
+    program.is_total(expression) || fails_alike_earlier(program, expression, of) == Some(true)
+}
+
+/// Whether the first trip always evaluates the expression, before anything else that could fail.
+fn fails_alike_earlier<'p>(
+    program: &'p Program,
+    expression: Node<'p>,
+    of: Node<'p>,
+) -> Option<bool> {
+    let (condition, body) = (of.child(Role::Condition)?, of.body()?);
+    let statement = expression.statement().filter(|_| skippers(expression).next().is_none())?;
+    let mut before: Vec<_> = of.all(Role::Init).collect();
+    let mut failures = Marks::default();
+    if statement == of && condition.contains(expression) && !of.is(Kind::DoWhile) {
+        before.extend(
+            condition.subtree().filter(|n| !n.contains(expression) && !expression.contains(*n)),
+        );
+    } else {
+        let counting = counting_loop(of).filter(|counting| of.contains(counting.counter))?;
+        let runs = is_invariant(program, counting.limit, of)
+            && program.facts_at(of).bounds(counting.limit)?.low > start_of(counting.counter)?;
+        if !runs
+            || statement.parent() != Some(body)
+            || statement.is_loop()
+            || statement.preceding().any(jumps_out)
+        {
+            return None;
+        }
+        before.push(condition);
+        failures = program.failures_between(body.children().next()?, expression);
+    }
+    let failures = before.into_iter().fold(failures, |all, code| all.with(program.failures(code)));
+    Some(failures.commute_with(program.effects(expression).marks.failures()))
 }
 
 /// Declares a local before the loop, and uses it wherever the loop has the expression.

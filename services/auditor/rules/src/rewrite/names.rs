@@ -42,7 +42,9 @@ impl<'p> Patch<'p> {
         let ty = type_text(value)?;
         self.take_stack(program, statement, 1)?;
         let stem = stem(value);
-        let mut wanted = vec![stem.clone(), joined(prefix, &stem)];
+        let prefixed =
+            if value.is(Kind::Call) { joined(&stem, "result") } else { joined(prefix, &stem) };
+        let mut wanted = vec![stem.clone(), prefixed];
         if prefix == "new" {
             wanted.remove(0);
         }
@@ -65,6 +67,15 @@ impl<'p> Patch<'p> {
             self.rely_on(claim)
         }
         Some(())
+    }
+}
+
+/// The names of declarations, for a message.
+pub fn listed(declarations: &[Node]) -> String {
+    let names: Vec<_> = declarations.iter().map(|node| format!("`{}`", node.name())).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
     }
 }
 
@@ -112,7 +123,7 @@ fn stem(value: Node) -> String {
     let word = match (node.kind(), node.name()) {
         (Kind::Index, _) => match node.type_declaration().filter(|ty| ty.is(Kind::Struct)) {
             Some(structure) => structure.name(),
-            None => return node.inner().map(stem).unwrap_or_default(),
+            None => return singular(node.inner().map(stem).unwrap_or_default()),
         },
         (Kind::Call, _) if node.flavor() == Flavor::Conversion => {
             return node.converted().map(stem).unwrap_or_default();
@@ -151,4 +162,13 @@ fn camel_case(word: &str) -> String {
 fn joined(first: &str, second: &str) -> String {
     let mut letters = second.chars();
     first.chars().chain(letters.next().map(|c| c.to_ascii_uppercase())).chain(letters).collect()
+}
+
+/// What one entry of `balances` or `balanceOf` is called.
+fn singular(name: String) -> String {
+    let irregular = ["ss", "us", "is", "ies", "ses", "xes", "ches", "shes"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    let entry = name.strip_suffix("Of").or(name.strip_suffix('s').filter(|_| !irregular));
+    entry.filter(|entry| entry.len() > 2).unwrap_or(&name).into()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    names::listed,
     patch::Patch,
     statements::{lines_with_comments, stands_alone},
 };
@@ -17,8 +18,7 @@ pub struct Packing<'p> {
     pub order: Vec<Node<'p>>,
     /// Each variable that moves, with the one that it goes after.
     moves: Vec<(Node<'p>, Node<'p>)>,
-    pub slots_before: usize,
-    pub slots_after: usize,
+    freed: usize,
 }
 
 /// `inherited` lie before `variables`, and stay. None unless a slot is freed and variables that are
@@ -61,14 +61,13 @@ pub fn pack<'p>(
         let joins = pairs
             .into_iter()
             .any(|(a, b)| affinity(a, b) > 0 && together(&after, a, b) && !together(&before, a, b));
-        (joins && after.len() < before.len()).then_some(Packing {
+        (joins && after.len() < before.len()).then(|| Packing {
             order,
             moves,
-            slots_before: before.len(),
-            slots_after: after.len(),
+            freed: before.len() - after.len(),
         })
     });
-    candidates.min_by_key(|packing| packing.slots_after)
+    candidates.min_by_key(|packing| std::cmp::Reverse(packing.freed))
 }
 
 /// The functions that use a variable or field, each marked `false`, and again `true` if it writes.
@@ -139,11 +138,11 @@ impl<'p> Packing<'p> {
     }
 
     pub fn moved_names(&self) -> String {
-        self.moved()
-            .iter()
-            .map(|variable| format!("`{}`", variable.name()))
-            .collect::<Vec<_>>()
-            .join(", ")
+        listed(&self.moved())
+    }
+
+    pub fn freed(&self) -> String {
+        if self.freed == 1 { "a slot".into() } else { format!("{} slots", self.freed) }
     }
 
     /// Moves each declaration with the comments above and beside it.

@@ -15,6 +15,7 @@ use crate::{
         value::key,
     },
     ast::{Flavor, Kind, Location, Mutability, Node, Role, Type},
+    finding::Draft,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,10 +30,10 @@ pub enum Sort {
 
 pub struct Repeat<'p> {
     pub sort: Sort,
-    pub first: Node<'p>,
+    first: Node<'p>,
     /// The statement that `first` is in, before which a local can go.
     anchor: Node<'p>,
-    pub again: Vec<Node<'p>>,
+    again: Vec<Node<'p>>,
 }
 
 /// The repeats of every live function. What repeats only as part of a larger repeat is left out.
@@ -70,12 +71,17 @@ fn repeats_in<'p>(program: &'p Program, body: Node<'p>) -> Vec<Repeat<'p>> {
     repeats
 }
 
-fn sort_of(program: &Program, node: Node) -> Option<Sort> {
+/// What could be saved by not evaluating an expression again.
+pub fn sort_of(program: &Program, node: Node) -> Option<Sort> {
     let is_access = matches!(node.kind(), Kind::Identifier | Kind::Member | Kind::Index);
     let sort = if is_access && node.ty().is_value() {
         let usable =
             node.updated_by().is_none_or(|u| u.reads_target() && u.node.as_statement().is_some());
-        (usable && Place::of(node).is_some()).then_some(Sort::Read)?
+        let stored = usable && Place::of(node).is_some();
+        // A variable that can leave storage has a better finding.
+        let stays = |variable: Node| variable.is_stored() && program.fixed(variable).is_none();
+        let length_is_known = node.measured().is_some_and(|array| !array.ty().is_dynamic());
+        (stored && !length_is_known && node.variable().is_none_or(stays)).then_some(Sort::Read)?
     } else if node.is(Kind::Index) {
         let pointable = matches!(node.ty(), Type::Struct(..) | Type::Array { .. });
         let used = node.accessed_by().is_some()
@@ -88,7 +94,7 @@ fn sort_of(program: &Program, node: Node) -> Option<Sort> {
 }
 
 /// Whether working a value out costs clearly more than keeping it on the stack.
-pub fn is_costly(program: &Program, node: Node) -> bool {
+fn is_costly(program: &Program, node: Node) -> bool {
     match node.kind() {
         _ if node.is_compile_time() || node.as_statement().is_some() => false,
         Kind::Call if node.parent().is_some_and(|parent| parent.is(Kind::Try)) => false,
@@ -121,7 +127,7 @@ pub fn anchor_of<'p>(program: &'p Program, node: Node<'p>) -> Option<Node<'p>> {
         let passes_with = if check(anchor)?.1 { "&&" } else { "||" };
         skippers(node).all(|skipper| skipper.name() == passes_with) && program.is_total(node)
     } else {
-        before.marks.failures().commute_with(program.effects(node).marks.failures())
+        program.failures_between(anchor, node).commute_with(program.failures(node))
     };
     (movable && !program.disturbs(&before, node)).then_some(anchor)
 }
@@ -170,11 +176,14 @@ pub fn is_optimised_away(program: &Program, anchor: Node, node: Node) -> bool {
 }
 
 impl<'p> Repeat<'p> {
-    pub fn times(&self) -> String {
-        match self.again.len() {
+    /// `done` says what happens to the expression more than once.
+    pub fn draft(&self, program: &'p Program, done: &str) -> Option<Draft<'p>> {
+        let times = match self.again.len() {
             1 => "twice".into(),
             again => format!("{} times", again + 1),
-        }
+        };
+        let message = format!("`{}` {done} {times}", self.first.excerpt());
+        Some(Draft::new(self.first, self.first.text(), message, self.patch(program)?))
     }
 
     /// Whether it finds the address that a proxy delegates to.
@@ -199,7 +208,7 @@ impl<'p> Repeat<'p> {
                 .any(|node| passed_on(node) || kept_for_assembly(node))
     }
 
-    pub fn patch(&self, program: &'p Program) -> Option<Patch<'p>> {
+    fn patch(&self, program: &'p Program) -> Option<Patch<'p>> {
         let mut patch = Patch::default();
         let mut again = self.again.clone();
         let shadowed = |local: Node| {
@@ -258,7 +267,7 @@ fn holder(value: Node) -> Option<Node> {
 
 impl<'p> Patch<'p> {
     /// Makes a read take a local's value. `x += 1` becomes `x = local + 1`.
-    pub fn read_from(&mut self, read: Node<'p>, local: &str) -> Option<()> {
+    fn read_from(&mut self, read: Node<'p>, local: &str) -> Option<()> {
         let Some(update) = read.updated_by() else {
             self.substitute(read, local);
             return Some(());

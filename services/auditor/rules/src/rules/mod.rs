@@ -34,11 +34,38 @@ macro_rules! rule {
     };
 }
 
+mod adjacent_loops;
+mod checked_arithmetic;
 mod constant_variable;
+mod dead_store;
+mod default_value;
+mod finished_search;
+mod full_copy;
 mod immutable_variable;
+mod implementation_lookup;
+mod loop_accumulator;
+mod loop_counter;
+mod loop_invariant;
+mod memory_parameter;
+mod needless_getter;
 mod optimizer_off;
 mod optimizer_runs;
+mod public_function;
+mod read_after_write;
+mod repeated_check;
+mod repeated_computation;
+mod repeated_lookup;
+mod repeated_storage_read;
+mod repeated_write;
+mod round_trip_cast;
+mod safe_math;
+mod self_call;
+mod small_integer;
+mod state_packing;
+mod storage_copy;
 mod storage_length_in_loop;
+mod struct_packing;
+mod zero_one_lock;
 
 /// Of two findings that conflict, that of the earlier rule is likely to save more.
 static RULES: &[Rule] = &[
@@ -46,7 +73,34 @@ static RULES: &[Rule] = &[
     optimizer_runs::RULE,
     constant_variable::RULE,
     immutable_variable::RULE,
+    zero_one_lock::RULE,
+    state_packing::RULE,
+    struct_packing::RULE,
+    storage_copy::RULE,
+    memory_parameter::RULE,
+    public_function::RULE,
+    self_call::RULE,
+    repeated_check::RULE,
+    dead_store::RULE,
+    repeated_computation::RULE,
+    implementation_lookup::RULE,
+    loop_accumulator::RULE,
+    repeated_write::RULE,
     storage_length_in_loop::RULE,
+    loop_invariant::RULE,
+    repeated_storage_read::RULE,
+    read_after_write::RULE,
+    repeated_lookup::RULE,
+    default_value::RULE,
+    finished_search::RULE,
+    small_integer::RULE,
+    round_trip_cast::RULE,
+    safe_math::RULE,
+    checked_arithmetic::RULE,
+    loop_counter::RULE,
+    adjacent_loops::RULE,
+    needless_getter::RULE,
+    full_copy::RULE,
 ];
 
 pub fn rules() -> impl Iterator<Item = &'static Rule> {

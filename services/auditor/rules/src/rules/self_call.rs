@@ -1,0 +1,89 @@
+use crate::{
+    Program,
+    analysis::effects::Mark,
+    ast::{Kind, Location, Node, Role, Type, Visibility},
+    finding::Draft,
+    rewrite::patch::{Claim, Patch},
+};
+
+rule! {
+    /// A contract calls its own function or getter from outside, through `this`.
+    ///
+    /// ```diff
+    /// -uint256 held = this.balanceOf(account);
+    /// +uint256 held = balanceOf(account);
+    /// ```
+    ///
+    /// An external callee becomes public. Not reported under `try`, with call options, or if the callee
+    /// reads `msg`, which the call changes.
+    "self-call", "4.1"
+}
+
+fn check(program: &Program) -> Vec<Draft<'_>> {
+    let calls = program.live_nodes().filter(|node| node.call_kind() == "external");
+    calls.filter_map(|call| call_directly(program, call)).collect()
+}
+
+fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> {
+    let member = call.inner().filter(|member| member.is(Kind::Member))?;
+    let callee =
+        member.target().filter(|_| member.inner().is_some_and(|base| base.is_builtin("this")))?;
+    let caller = call.callable()?;
+    let shadowed =
+        caller.subtree().any(|node| node.is(Kind::Variable) && node.name() == callee.name());
+    if shadowed || call.parent()?.is(Kind::Try) || call.is_irregular() {
+        return None;
+    }
+    let mut patch = Patch::default();
+    patch.splice(call, member.span().start..member.span().end - callee.name().len(), "");
+    if callee.is(Kind::Variable) {
+        read_directly(call, callee, &mut patch)?;
+    } else {
+        let others = program.namesakes(callee);
+        let mut versions =
+            others.iter().chain([&callee]).filter(|version| version.body().is_some());
+        let alike = |version: &Node| {
+            let effects = program.summary(*version);
+            // The call hands over copies, which an internal call does not.
+            let copies = version.all(Role::Parameter).any(|p| p.ty().is_in(Location::Memory));
+            let writes =
+                effects.has(Mark::WritesMemory) || program.effects(caller).has(Mark::WritesMemory);
+            !(effects.marks.any(&[Mark::Message, Mark::Halts, Mark::GasLeft]) || (copies && writes))
+        };
+        let passes = |(argument, parameter): &(Node, Node)| {
+            !parameter.ty().is_in(Location::Calldata)
+                || (program.compiler.since(6, 9) && argument.ty().is_in(Location::Calldata))
+        };
+        let overridable = callee.is_open() && !program.is_closed(call.contract()?);
+        if callee.body().is_none()
+            || overridable
+            || !versions.all(alike)
+            || !call.bindings()?.iter().all(passes)
+        {
+            return None;
+        }
+        if callee.visibility() == Visibility::External {
+            let keyword =
+                callee.keyword("external").filter(|_| others.iter().all(|f| f.body().is_none()))?;
+            patch.splice(callee, keyword, "public");
+        }
+        callee.all(Role::Parameter).for_each(|parameter| patch.rely_on(Claim::Node(parameter.id)));
+    }
+    let message = format!("`this.{}` makes an external call to the same contract", callee.name());
+    Some(Draft::new(call, call.text(), message, patch))
+}
+
+/// Turns a getter's arguments into keys. An array's getter fails otherwise than an index does.
+fn read_directly<'p>(call: Node<'p>, variable: Node<'p>, patch: &mut Patch<'p>) -> Option<()> {
+    let ty = variable.type_name();
+    if ty.contains('[') || ty.contains("struct ") || call.as_statement().is_some() {
+        return None;
+    }
+    let (mut from, mut closer) = (call.inner()?.span().end, "");
+    for key in call.arguments() {
+        patch.splice(call, from..key.span().start, format!("{closer}["));
+        (from, closer) = (key.span().end, "]");
+    }
+    patch.splice(call, from..call.span().end, closer);
+    (!matches!(call.ty(), Type::Bytes(_))).then_some(())
+}

@@ -1,0 +1,137 @@
+use alloy_primitives::U256;
+
+use crate::{
+    Program, Representation,
+    analysis::{
+        bounds::constant,
+        layout::{slots, storage_of},
+        place::Place,
+    },
+    ast::{Kind, Node, Role, Type},
+    finding::Draft,
+    rewrite::patch::{Claim, Patch},
+};
+
+rule! {
+    /// A lock that goes from zero to one and back within a call.
+    ///
+    /// Filling an empty slot costs 20,000 gas, and the refund for emptying it is capped at a fifth of
+    /// the transaction. Going between 1 and 2 costs 2,900, most of which is refunded.
+    ///
+    /// ```diff
+    /// -bool private locked;
+    /// +uint256 private locked = 1;
+    ///  modifier guarded() {
+    /// -    require(!locked); locked = true; _; locked = false;
+    /// +    require(locked == 1); locked = 2; _; locked = 1;
+    ///  }
+    /// ```
+    ///
+    /// Only for a lock with no getter and a slot of its own, so no slot moves. Never behind a proxy,
+    /// where the initial value would not be set.
+    "zero-one-lock", "1.3"
+}
+
+fn check(program: &Program) -> Vec<Draft<'_>> {
+    let locks = program.stored_variables().filter(|variable| is_lock(program, *variable));
+    locks
+        .filter_map(|lock| {
+            let message =
+                format!("`{}` fills and empties a slot in every call that it guards", lock.name());
+            Some(Draft::new(lock, lock.name(), message, rewrite(lock)?))
+        })
+        .collect()
+}
+
+fn is_lock(program: &Program, variable: Node) -> bool {
+    let Some(contract) = variable.contract() else { return false };
+    let writes: Vec<_> = variable.references().filter_map(Node::updated_by).collect();
+    let sets = |statement: Node, to| {
+        writes.iter().any(|w| {
+            w.node.as_statement() == Some(statement) && w.value.and_then(state) == Some(to)
+        })
+    };
+    let toggles = |callable: Node| {
+        let statements = callable.body().into_iter().flat_map(Node::children);
+        statements.skip_while(|s| !sets(*s, 1)).any(|s| sets(s, 0))
+    };
+    let alone = |heir| slots(storage_of(heir)).iter().any(|slot| slot[..] == [variable]);
+    let place = Place::whole(variable);
+    let early = || program.before_initial_value(variable);
+    matches!(variable.ty(), Type::Bool | Type::Uint(_))
+        && !variable.is_exposed()
+        && !writes.is_empty()
+        && variable.initial_value().is_none_or(|value| state(value) == Some(0))
+        && program.live_callables().any(toggles)
+        && program.sees_all_uses(variable)
+        && !program.is_pinned(contract)
+        && program.heirs(contract).all(alone)
+        && !program.names_in_read(&early(), &place)
+        && !program.names_in_write(&early(), &place)
+}
+
+/// 0 for idle and 1 for busy, if the expression is one of those constants.
+fn state(value: Node) -> Option<u8> {
+    match value.bare().text() {
+        "false" => Some(0),
+        "true" => Some(1),
+        _ => constant(value).filter(|number| *number <= U256::ONE).map(|number| number.to()),
+    }
+}
+
+fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
+    let mut patch = Patch::default();
+    let is_bool = *lock.ty() == Type::Bool;
+    let mut values = Vec::from_iter(lock.initial_value());
+    for name in lock.references() {
+        let (node, parent) = (name.wrapped(), name.wrapped().parent()?);
+        let compares = parent.is(Kind::Binary) && matches!(parent.name(), "==" | "!=");
+        let sets =
+            name.updated_by().is_some_and(|u| u.operator == "=" && u.node.as_statement().is_some());
+        if compares || (sets && parent.is(Kind::Assignment)) {
+            values.push(parent.children().find(|other| *other != node)?.bare());
+        } else if !is_bool || name.is(Kind::Assembly) || name.updated_by().is_some() {
+            return None;
+        } else if parent.is(Kind::Unary) {
+            let operand = parent
+                .parent()
+                .is_some_and(|p| p.is(Kind::Unary) || matches!(p.name(), "==" | "!="));
+            (!operand).then(|| patch.replace(parent, format!("{} == 1", name.text())))?;
+        } else {
+            patch.insert(name, name.span().end, " == 2");
+        }
+    }
+    let mut idle = "1".to_string();
+    let mut renumbered = Vec::new();
+    for &value in &values {
+        let number = (state(value)? + 1).to_string();
+        // A constant that serves only this lock changes where it is defined.
+        match value
+            .variable()
+            .filter(|c| !c.is_exposed() && c.references().all(|name| values.contains(&name)))
+        {
+            Some(named) if !renumbered.contains(&named) => {
+                patch.replace(named.initial_value()?, &number);
+                renumbered.push(named);
+                if number == "1" && named.parent() == lock.parent() {
+                    idle = named.name().into();
+                }
+            }
+            Some(_) => {}
+            None => patch.replace(value, number),
+        }
+    }
+    if is_bool {
+        patch.replace(lock.child(Role::Type)?, "uint256");
+    }
+    if lock.initial_value().is_none() {
+        patch.insert(lock, lock.span().end, format!(" = {idle}"));
+    }
+    patch.claim(Claim::Node(lock.id));
+    patch.declare_representation(Representation::Remapped {
+        contract: lock.contract()?.name().into(),
+        variable: lock.name().into(),
+        values: vec![(0, 1), (1, 2)],
+    });
+    Some(patch)
+}
