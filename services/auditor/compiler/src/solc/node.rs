@@ -27,8 +27,6 @@ const INPUTS_PER_WORKER: usize = 200;
 
 fn node(task: &str, folder: &Path) -> Command {
     let mut command = Command::new("node");
-    // V8's default spends more time on optimising solc's functions than an audit wins back.
-    command.arg("--wasm-tiering-budget=200000000");
     command.arg(format!("--wasm-max-mem-pages={}", MAX_MEMORY_BYTES >> 16));
     command.args(["--no-warnings", "--stack-size=4000", "--input-type=commonjs"]);
     command.args(["-e", SCRIPT, task]).current_dir(folder).env_remove("NODE_OPTIONS");

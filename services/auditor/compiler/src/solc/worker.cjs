@@ -3,6 +3,11 @@
 "use strict";
 const fs = require("node:fs");
 
+// By default V8 spends more time on optimising solc than an audit wins back, and too little on its
+// many calls through JavaScript. Set here, a flag that some Node does not know does no harm.
+require("node:v8").setFlagsFromString("--wasm-tiering-budget=200000000");
+require("node:v8").setFlagsFromString("--no-wasm-generic-wrapper");
+
 /** @typedef {{cwrap: (name: string, result: string, args: string[]) => Function, [name: string]: any}} Soljson */
 
 /**
@@ -11,7 +16,12 @@ const fs = require("node:fs");
  * @returns {Soljson}
  */
 function load(script, wasmBinary) {
-  const body = `${script}\n;return Module;`;
+  // Nearly every C++ call looks its target up in a table, which takes a quarter of a compile.
+  // The table never changes, so an array can remember the answers.
+  const body = `var entries = new Array(1 << 17);
+    function tableEntry(index) { return entries[index] ??= wasmTable.get(index); }
+    ${script.replaceAll("wasmTable.get(", "tableEntry(")}
+    return Module;`;
   return new Function("Module", "require", "module", "__dirname", body)({ wasmBinary }, require, {}, ".");
 }
 
