@@ -75,31 +75,37 @@ pub struct Case {
 }
 
 pub fn evaluate(cases: &Path, solc: &Solc, options: &Options) -> Result<Evaluation, Error> {
+    let options = Options { fix: Some(Consent::ALL.into()), ..options.clone() };
+    evaluate_reports(cases, |folder| {
+        let project = Project::load(folder, &LoadOptions::default())?;
+        Ok(crate::audit(project, solc, &options)?.report)
+    })
+}
+
+/// Scores the reports of any tool. `report_on` is given each case's folder.
+pub fn evaluate_reports(
+    cases: &Path,
+    report_on: impl Fn(&Path) -> Result<Report, Error>,
+) -> Result<Evaluation, Error> {
     let folders = find_cases(cases, MAX_DEPTH);
     if folders.is_empty() {
         return Err(Error::Input(format!("{} holds no case with a {LABELS}", cases.display())));
     }
     let labels = folders.iter().map(|folder| read_labels(&folder.join(LABELS)));
     let labels: Vec<Labels> = labels.collect::<Result<_, _>>()?;
-    let options = Options { fix: Some(Consent::ALL.into()), ..options.clone() };
     let (mut categories, mut cases, mut compiled) = (BTreeMap::new(), Vec::new(), Vec::new());
     for (folder, labels) in folders.iter().zip(labels) {
         let name =
             folder.canonicalize().ok().and_then(|f| Some(f.file_name()?.display().to_string()));
         let mut case = Case { name: name.unwrap_or_default(), ..Case::default() };
         tracing::info!("auditing {}", case.name);
-        let project = Project::load(folder, &LoadOptions::default()).map_err(Error::from);
-        let report = match project.and_then(|project| crate::audit(project, solc, &options)) {
-            Ok(audit) if audit.report.complete => audit.report,
-            Ok(audit) => {
-                case.error = Some("the audit is partial".into());
-                audit.report
-            }
-            Err(error) => {
-                case.error = Some(error.to_string());
-                Report::default()
-            }
-        };
+        let report = report_on(folder).unwrap_or_else(|error| {
+            case.error = Some(error.to_string());
+            Report::default()
+        });
+        if !report.complete {
+            case.error.get_or_insert("the audit is partial".into());
+        }
         if labels.trap.is_none() {
             score(&report, &labels.findings.unwrap_or_default(), &mut case, &mut categories);
         }

@@ -1,6 +1,8 @@
 //! Compares anyone's rewrite of a project with the original.
 
-use gaswise_compiler::{Project, Solc};
+use std::collections::BTreeSet;
+
+use gaswise_compiler::{Project, Role, Solc, syntax};
 use gaswise_schemas::report::Gas;
 use gaswise_verifier::{Check, Comparison, Counterexample, Effort, StoragePolicy};
 use serde::Serialize;
@@ -66,21 +68,58 @@ pub fn verify(
     Run::start(solc, options, |run| {
         let original = Bench::new(run, original, Effort::Thorough)?;
         let rewrite = Bench::new(run, rewrite, Effort::Thorough)?;
-        let subjects = contracts::listed_subjects(&original);
+        let (subjects, unrun) = cover_changes(&original, &rewrite.project);
         if subjects.is_empty() {
             return Err(Error::Input("the original has no deployable contract to compare".into()));
         }
         let contracts =
             run.each("comparing", subjects, |subject| compare(&original, subject, &rewrite));
         let any = |outcome| contracts.iter().any(|contract| contract.outcome == outcome);
+        let complete = !any(Outcome::Failed) && unrun.is_empty();
+        let mut notes = original.project.notes.clone();
+        notes.extend(
+            unrun.iter().map(|path| format!("{path} changed, but no deployable contract uses it.")),
+        );
         Ok(Verification {
-            same: !any(Outcome::Differs) && !any(Outcome::Failed),
-            complete: !any(Outcome::Failed),
+            same: complete && !any(Outcome::Differs),
+            complete,
             calls: options.calls,
-            notes: original.project.notes.clone(),
+            notes,
             contracts,
         })
     })
+}
+
+/// The contracts to compare: those asked about, any other that is built from a changed file, and
+/// a mock for each changed file that is left. Also the changed files whose code none of them holds.
+fn cover_changes(original: &Bench, rewrite: &Project) -> (Vec<usize>, Vec<String>) {
+    let mut subjects = BTreeSet::from_iter(contracts::listed_subjects(original));
+    let mut unrun = Vec::new();
+    for (name, file) in &original.project.files {
+        let same = rewrite.files.get(name).is_none_or(|new| code(&new.text).eq(code(&file.text)));
+        if same || file.role != Role::Audited {
+            continue;
+        }
+        let builds = |&subject: &usize| {
+            original.project.closure([&original.contract(subject).id.file]).contains(&**name)
+        };
+        let all = &original.analysis.subjects;
+        let (mocks, real): (Vec<_>, Vec<_>) =
+            (0..all.len()).filter(builds).partition(|&s| all[s].is_mock);
+        let users = if real.is_empty() { mocks } else { real };
+        let has_code = code(&file.text).any(|word| matches!(word, "contract" | "library"));
+        if users.is_empty() && has_code && original.project.deployment.target.is_none() {
+            unrun.push(file.path.clone());
+        }
+        subjects.extend(users);
+    }
+    (subjects.into_iter().collect(), unrun)
+}
+
+fn code(source: &str) -> impl Iterator<Item = &str> {
+    syntax::tokens(source)
+        .filter(|token| token.kind != syntax::Kind::Comment)
+        .map(|token| token.text)
 }
 
 fn compare(original: &Bench, subject: usize, rewrite: &Bench) -> Compared {

@@ -27,7 +27,7 @@ pub fn markdown(report: &Report, style: Style) -> String {
             escape(&finding.rule),
             location(finding),
         );
-        let section = section(finding, report.calls);
+        let section = section(finding, report);
         if page.len() + table.len() + sections.len() + row.len() + section.len() <= MAX_BYTES {
             table += &row;
             sections += &section;
@@ -50,7 +50,7 @@ fn location(finding: &Finding) -> String {
     escape(&format!("{} ({}:{})", wording::place(finding), finding.file, finding.line))
 }
 
-fn section(finding: &Finding, calls: u64) -> String {
+fn section(finding: &Finding, report: &Report) -> String {
     let mut text = format!(
         "\n### {} in {}\n\n{}\n",
         escape(&finding.rule),
@@ -58,7 +58,7 @@ fn section(finding: &Finding, calls: u64) -> String {
         prose(&finding.message)
     );
     if let Some(gas) = &finding.gas {
-        text += &format!("\nIt {}.\n\n", escape(&wording::saving(gas, calls)));
+        text += &format!("\nIt {}.\n\n", escape(&wording::saving(gas, report.calls)));
         text += "| | Before | After | Change |\n| --- | ---: | ---: | ---: |\n";
         for (name, change) in wording::changes(gas) {
             let (before, after) = (number(change.before), number(change.after));
@@ -71,8 +71,10 @@ fn section(finding: &Finding, calls: u64) -> String {
     }
     let status =
         finding.reason.as_ref().map(|reason| format!("{}: {reason}", finding.status.name()));
-    let remarks =
-        status.into_iter().chain(wording::remarks(finding)).chain([format!("id {}", finding.id)]);
+    let remarks = status
+        .into_iter()
+        .chain(wording::remarks(finding, report))
+        .chain([format!("id {}", finding.id)]);
     text.push('\n');
     text.extend(remarks.map(|remark| format!("- {}\n", prose(&remark))));
     if let Some(diff) = &finding.diff {

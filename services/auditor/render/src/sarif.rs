@@ -13,7 +13,7 @@ pub fn sarif(report: &Report) -> Value {
     let rules: BTreeMap<&str, &str> = findings.iter().map(|f| (&*f.rule, &*f.pattern)).collect();
     let results = findings.iter().map(|finding| {
         let index = rules.keys().position(|name| *name == finding.rule);
-        result(finding, index, report.calls)
+        result(finding, index, report)
     });
     let notes = wording::summary(report)
         .into_iter()
@@ -46,7 +46,7 @@ fn rule(name: &str, pattern: &str) -> Value {
     entry
 }
 
-fn result(finding: &Finding, rule_index: Option<usize>, calls: u64) -> Value {
+fn result(finding: &Finding, rule_index: Option<usize>, report: &Report) -> Value {
     let mut region = json!({"startLine": finding.line.max(1)});
     if let Some(excerpt) = &finding.excerpt {
         region["startColumn"] = excerpt.column.into();
@@ -54,10 +54,13 @@ fn result(finding: &Finding, rule_index: Option<usize>, calls: u64) -> Value {
     }
     let mut lines = vec![finding.message.clone()];
     lines.extend(
-        finding.gas.iter().map(|gas| format!("Verified: it {}.", wording::saving(gas, calls))),
+        finding
+            .gas
+            .iter()
+            .map(|gas| format!("Verified: it {}.", wording::saving(gas, report.calls))),
     );
     lines.extend(finding.reason.iter().map(|reason| format!("Unverified: {reason}.")));
-    lines.extend(wording::remarks(finding).iter().map(|remark| format!("Note: {remark}.")));
+    lines.extend(wording::remarks(finding, report).iter().map(|remark| format!("Note: {remark}.")));
     json!({
         "ruleId": finding.rule,
         "ruleIndex": rule_index,

@@ -54,7 +54,7 @@ fn finding(finding: &Finding, report: &Report, style: Style) -> String {
     let mut notes = Vec::new();
     notes.extend(finding.gas.iter().map(|gas| ("gas", gas_table(gas, report.calls, style))));
     notes.extend(finding.reason.iter().map(|reason| ("why", reason.clone())));
-    notes.extend(wording::remarks(finding).into_iter().map(|remark| ("note", remark)));
+    notes.extend(wording::remarks(finding, report).into_iter().map(|remark| ("note", remark)));
     notes.push(("id", format!("{} (pattern {})", finding.id, finding.pattern)));
     for (name, note) in notes {
         group = group.element(Level::NOTE.with_name(name).message(printable(&note)));

@@ -67,7 +67,7 @@ pub fn difference(change: Change) -> String {
 }
 
 /// What else a reader must know before acting on a finding.
-pub fn remarks(finding: &Finding) -> Vec<String> {
+pub fn remarks(finding: &Finding, report: &Report) -> Vec<String> {
     let mut remarks = Vec::new();
     if let Some(calls) = finding.break_even_calls {
         let when = match &finding.gas {
@@ -79,7 +79,11 @@ pub fn remarks(finding: &Finding) -> Vec<String> {
     if finding.vendored {
         remarks.push("this is in a bundled library".into());
     }
-    if finding.status == Status::Verified && !finding.needs.is_empty() {
+    if report.fix.as_ref().is_some_and(|fix| fix.applied.contains(&finding.id)) {
+        remarks.push("applied".into());
+    } else if finding.status == Status::Verified && finding.diff.is_none() {
+        remarks.push("change this setting in the project's build configuration".into());
+    } else if finding.status == Status::Verified && !finding.vendored && !finding.needs.is_empty() {
         let needs: Vec<&str> = finding.needs.iter().map(|consent| consent.name()).collect();
         remarks.push(format!("applying it needs --allow {}", needs.join(",")));
     }

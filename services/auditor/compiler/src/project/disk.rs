@@ -55,11 +55,13 @@ impl Place {
 }
 
 /// The `.sol` files below a folder, in order, outside hidden folders and `node_modules`.
-pub fn solidity_files(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let walk = WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(|entry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules")
-    });
+pub fn solidity_files(folder: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
+    let walk = WalkDir::new(folder).max_depth(depth).sort_by_file_name().into_iter().filter_entry(
+        |entry| {
+            let name = entry.file_name().to_string_lossy();
+            entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules")
+        },
+    );
     let mut files = Vec::new();
     for entry in walk {
         let entry = entry.map_err(|error| Error::Input(error.to_string()))?;

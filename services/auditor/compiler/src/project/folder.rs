@@ -63,14 +63,9 @@ pub fn load(target: &Path, options: &LoadOptions) -> Result<Project, Error> {
 /// Source with no settings that can be read without running the project's code.
 fn plain(mut place: Place, options: &LoadOptions) -> Result<Project, Error> {
     let usual = ["contracts", "src"].into_iter().find(|name| place.root.join(name).is_dir());
-    let sources = match usual {
-        Some(name)
-            if place.target == place.root || place.target.starts_with(place.root.join(name)) =>
-        {
-            vec![name.to_owned()]
-        }
-        _ => Vec::new(),
-    };
+    let holds_target =
+        |name: &&str| place.target == place.root || place.target.starts_with(place.root.join(name));
+    let sources = Vec::from_iter(usual.filter(holds_target).map(String::from));
     // Beside loose files, `lib` is as likely to hold their own libraries.
     let holds_packages = |library: &String| {
         let entries = place.root.join(library).read_dir().into_iter().flatten().flatten();
@@ -79,11 +74,16 @@ fn plain(mut place: Place, options: &LoadOptions) -> Result<Project, Error> {
     place.libraries = place.libraries.iter().filter(|l| holds_packages(l)).cloned().collect();
     let remappings = foundry::remappings(&place, &[], true)?;
     let mut project = Project { remappings, ..Project::default() };
-    // A file is read with its imports alone, since nothing says that its neighbours build.
-    let sources = if place.target.is_file() { Vec::new() } else { sources };
     let support = if sources.is_empty() { Vec::new() } else { vec!["test".into()] };
-    let layout = Layout { sources, support, skip: &|_| false, spare: BTreeMap::new() };
-    read_sources(&mut project, &place, &layout)?;
+    let mut layout = Layout { sources, support, skip: &|_| false, spare: BTreeMap::new() };
+    if place.target.is_file() {
+        let folder = std::mem::take(&mut layout.sources).pop();
+        layout.support.clear();
+        read_sources(&mut project, &place, &layout)?;
+        add_neighbours(&mut project, &place, folder)?;
+    } else {
+        read_sources(&mut project, &place, &layout)?;
+    }
     if let Some(root) = wider_root(&project, &place) {
         return plain(Place { root, ..place }, options);
     }
@@ -108,6 +108,28 @@ fn plain(mut place: Place, options: &LoadOptions) -> Result<Project, Error> {
     Ok(project)
 }
 
+/// A loose file's neighbours may inherit from it, so an edit must not break them. Nothing says that
+/// they build, so they are treated as tests are.
+fn add_neighbours(
+    project: &mut Project,
+    place: &Place,
+    sources: Option<String>,
+) -> Result<(), Error> {
+    let files = match sources {
+        Some(folder) => solidity_files(&place.root.join(folder), usize::MAX)?,
+        None => solidity_files(place.target.parent().unwrap_or(&place.root), 1).unwrap_or_default(),
+    };
+    let role =
+        |name: &str| if place.is_dependency(name) { Role::Dependency } else { Role::Support };
+    let reader = Reader { place, spare: &BTreeMap::new(), role: &role };
+    for (name, path) in files.iter().filter_map(|path| Some((place.name(path)?, path))) {
+        if let Err(error) = reader.add(project, &name, path) {
+            tracing::debug!("{name} is left out: {error}");
+        }
+    }
+    Ok(())
+}
+
 /// A loose file that imports `../Base.sol` shows that its project starts higher up.
 fn wider_root(project: &Project, place: &Place) -> Option<PathBuf> {
     let climbs =
@@ -124,7 +146,7 @@ fn wider_root(project: &Project, place: &Place) -> Option<PathBuf> {
 /// Reads the project's sources, tests and scripts, and whatever else was asked about.
 pub fn read_sources(project: &mut Project, place: &Place, layout: &Layout) -> Result<(), Error> {
     let list = |path: &Path| -> Result<Vec<String>, Error> {
-        let files = if path.exists() { solidity_files(path)? } else { Vec::new() };
+        let files = if path.exists() { solidity_files(path, usize::MAX)? } else { Vec::new() };
         Ok(files.iter().filter_map(|file| place.name(file)).collect())
     };
     let below =
@@ -142,16 +164,17 @@ pub fn read_sources(project: &mut Project, place: &Place, layout: &Layout) -> Re
     };
     let whole = place.target == place.root && !layout.sources.is_empty();
     let mut asked = BTreeSet::from_iter(if whole { Vec::new() } else { list(&place.target)? });
+    let mut names = asked.clone();
     // A target that holds only tests is meant as it stands.
     if asked.iter().any(|name| usual_role(name) == Role::Audited) {
         asked.retain(|name| usual_role(name) == Role::Audited);
     }
     let role = |name: &str| if asked.contains(name) { Role::Audited } else { usual_role(name) };
-    let mut names = asked.clone();
     for folder in layout.sources.iter().chain(&layout.support) {
         let found = list(&place.root.join(folder))?.into_iter();
-        names.extend(found.filter(|name| !(layout.skip)(name) && role(name) != Role::Dependency));
+        names.extend(found.filter(|name| !(layout.skip)(name)));
     }
+    names.retain(|name| role(name) != Role::Dependency);
     let reader = Reader { place, spare: &layout.spare, role: &role };
     let mut left_out = Vec::new();
     for name in &names {

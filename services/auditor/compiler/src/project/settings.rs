@@ -3,7 +3,7 @@
 use semver::Version;
 use serde_json::{Value, json};
 
-/// Each EVM version, with the first solc release that knows it.
+/// Each EVM version, with the first solc release that is used for it.
 const EVM_VERSIONS: [(&str, u64, u64); 14] = [
     ("homestead", 4, 21),
     ("tangerineWhistle", 4, 21),
@@ -18,7 +18,7 @@ const EVM_VERSIONS: [(&str, u64, u64); 14] = [
     ("shanghai", 8, 20),
     ("cancun", 8, 24),
     ("prague", 8, 27),
-    ("osaka", 8, 29),
+    ("osaka", 8, 31),
 ];
 
 /// Overrides what a target says, and fills in where it says nothing.

@@ -15,8 +15,8 @@ use crate::{
     release,
 };
 
-/// Used where a profile names none, and lowered to what its compiler knows.
-const DEFAULT_EVM_VERSION: &str = "prague";
+/// Foundry's default, which is lowered to what its compiler knows.
+const DEFAULT_EVM_VERSION: &str = "osaka";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
