@@ -3,6 +3,7 @@
 //! It panics on any failure, and knows nothing of gaswise's own crates.
 
 mod anvil;
+pub mod fees;
 mod http;
 mod kafka;
 mod process;

@@ -1,36 +1,16 @@
-//! Seeded chains for tests.
+//! The test kit's seeded chains, as rows of a block file.
 
 use gaswise_schemas::block::BlockRow;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use gaswise_testkit::fees;
 
-const GAS_LIMIT: u64 = 30_000_000;
-const USUAL_FEE_WEI: f64 = 20e9;
-
-/// Demand falls as the fee rises, so waiting pays. One slot in a hundred is missed.
 pub fn reverting(blocks: usize, seed: u64) -> Vec<BlockRow> {
-    chain(blocks, seed, |fee, noise| 0.5 + 0.5 * noise - 0.8 * (fee / USUAL_FEE_WEI).ln())
+    fees::reverting(blocks, seed).into_iter().map(row).collect()
 }
 
-/// The next fee is the present one on average, whatever came before.
 pub fn martingale(blocks: usize, seed: u64) -> Vec<BlockRow> {
-    chain(blocks, seed, |_, noise| 0.5 + 0.04 * noise)
+    fees::martingale(blocks, seed).into_iter().map(row).collect()
 }
 
-fn chain(blocks: usize, seed: u64, gas_ratio: impl Fn(f64, f64) -> f64) -> Vec<BlockRow> {
-    let mut rng = StdRng::seed_from_u64(seed);
-    let (mut fee, mut time) = (USUAL_FEE_WEI, 1_700_000_003);
-    let row = |number| {
-        let ratio = gas_ratio(fee, rng.random_range(-1.0..1.0)).clamp(0.0, 1.0);
-        time += if rng.random_bool(0.01) { 24 } else { 12 };
-        let row = BlockRow {
-            number,
-            timestamp: Some(time),
-            base_fee_wei: fee as u64,
-            gas_used: (ratio * GAS_LIMIT as f64) as u64,
-            gas_limit: GAS_LIMIT,
-        };
-        fee *= 1.0 + (2.0 * ratio - 1.0) / 8.0;
-        row
-    };
-    (1000..).take(blocks).map(row).collect()
+fn row([number, time, base_fee_wei, gas_used, gas_limit]: fees::Row) -> BlockRow {
+    BlockRow { number, timestamp: Some(time), base_fee_wei, gas_used, gas_limit }
 }

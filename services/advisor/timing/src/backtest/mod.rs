@@ -21,7 +21,7 @@ pub use self::{
     bootstrap::{Interval, Verdict},
     report::{FrontierPoint, PolicyReport, Report, Windows},
     sample::{Request, SampleScore, Situation},
-    settings::{BacktestError, FitOn, Settings},
+    settings::{BacktestError, FitOn, Period, Settings},
 };
 use crate::{
     Quote, block_time_s,
@@ -133,10 +133,14 @@ impl Study {
         rank::thresholds(rank::lookback(self.deadline_blocks))
     }
 
+    fn refit_every_blocks(&self) -> Option<usize> {
+        self.settings.refit_every.map(|period| period.blocks(self.block_time_s))
+    }
+
     /// Each fit ends where its decisions begin, or earlier.
     fn stopping_decisions(&self) -> Sweep {
-        let Settings { tip_gwei, training_blocks, fit_on, refit_every_blocks, .. } = self.settings;
-        let step = refit_every_blocks.unwrap_or(self.quotes.len()).min(self.quotes.len());
+        let Settings { tip_gwei, training_blocks, fit_on, .. } = self.settings;
+        let step = self.refit_every_blocks().unwrap_or(self.quotes.len()).min(self.quotes.len());
         let mut sweep = Sweep::default();
         for start in (self.test_start..self.quotes.len()).step_by(step) {
             let on_lib = fit_on == FitOn::Lib && start == self.test_start;

@@ -143,7 +143,7 @@ impl Report {
             inclusion: settings.inclusion,
             fit_on: settings.fit_on,
             training_blocks: settings.training_blocks.min(fit_end),
-            refit_every_blocks: settings.refit_every_blocks,
+            refit_every_blocks: study.refit_every_blocks(),
             seed: settings.seed,
             waits_s: waits_s.map(|wait| wait as u64).into(),
             policies,

@@ -25,12 +25,28 @@ pub struct Settings {
     /// Absent: from the timestamps, or 12 s without any.
     pub block_time_s: Option<f64>,
     /// The unit of the splits and the bootstrap. Absent: 7,200 blocks, or two deadlines if longer.
-    pub window_blocks: Option<usize>,
+    pub window: Option<Period>,
     /// Stopping is fitted on at most this many blocks.
     pub training_blocks: usize,
     pub fit_on: FitOn,
-    pub refit_every_blocks: Option<usize>,
+    pub refit_every: Option<Period>,
     pub seed: u64,
+}
+
+/// A length of chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Period {
+    Blocks(usize),
+    Time(Duration),
+}
+
+impl Period {
+    pub(super) fn blocks(self, block_time_s: f64) -> usize {
+        match self {
+            Self::Blocks(blocks) => blocks,
+            Self::Time(time) => whole_blocks(time.as_secs_f64(), block_time_s) as usize,
+        }
+    }
 }
 
 /// Where the first training range of stopping ends.
@@ -52,10 +68,10 @@ impl Default for Settings {
             inclusion: Inclusion::Certain,
             gas: 150_000,
             block_time_s: None,
-            window_blocks: None,
+            window: None,
             training_blocks: TRAINING_BLOCKS,
             fit_on: FitOn::BeforeTest,
-            refit_every_blocks: None,
+            refit_every: None,
             seed: 0,
         }
     }
@@ -65,6 +81,8 @@ impl Default for Settings {
 pub enum BacktestError {
     #[error("the tip must be between 0 and 1,000,000 gwei")]
     Tip,
+    #[error("the block time must be at least 10 ms")]
+    BlockTime,
     #[error("the deadline is shorter than one block ({block_time_s} s)")]
     DeadlineTooShort { block_time_s: f64 },
     #[error("{what} must be at least {least} blocks")]
@@ -97,18 +115,22 @@ impl Settings {
         if !(0.0..=1e6).contains(&self.tip_gwei) {
             return Err(BacktestError::Tip);
         }
+        if block_time_s < 0.01 {
+            return Err(BacktestError::BlockTime);
+        }
         let deadline_blocks = whole_blocks(self.deadline.as_secs_f64(), block_time_s);
         if deadline_blocks == 0 {
             return Err(BacktestError::DeadlineTooShort { block_time_s });
         }
         let shortest = SHORTEST_WINDOW_BLOCKS.max(DEADLINES_IN_WINDOW * deadline_blocks as usize);
-        let window_blocks = self.window_blocks.unwrap_or(WINDOW_BLOCKS.max(shortest));
+        let blocks = |period: Option<Period>| period.map(|period| period.blocks(block_time_s));
+        let window_blocks = blocks(self.window).unwrap_or(WINDOW_BLOCKS.max(shortest));
         for (what, blocks, least) in [
             ("a window", window_blocks, shortest),
             ("the training range", self.training_blocks, LEAST_FIT_BLOCKS),
             (
                 "the time between refits",
-                self.refit_every_blocks.unwrap_or(usize::MAX),
+                blocks(self.refit_every).unwrap_or(usize::MAX),
                 LEAST_FIT_BLOCKS,
             ),
         ] {

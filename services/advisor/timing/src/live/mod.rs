@@ -3,6 +3,7 @@
 
 mod analogs;
 mod conditions;
+mod cursor;
 mod plan;
 mod scoreboard;
 mod steering;
@@ -19,15 +20,16 @@ use gaswise_schemas::{
 use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Fit, LEAST_FIT_BLOCKS, Plan};
-use self::{analogs::Tail, plan::Curve, scoreboard::Scoreboard, steering::Steering};
+use self::{
+    cursor::{Cursor, View},
+    plan::Curve,
+    scoreboard::Scoreboard,
+    steering::Steering,
+};
 pub use crate::policy::stopping::TRAINING_BLOCKS;
 use crate::{
     Neighbour, Quote, State,
-    policy::{
-        knn, rank,
-        regressors::{Regressors, Row},
-        under_threshold,
-    },
+    policy::{knn, rank},
     quote::newest,
 };
 
@@ -58,9 +60,8 @@ pub struct Ledger {
 
 /// Every policy's decisions on the newest quote.
 pub struct Decisions {
-    signals: Signals,
-    /// Each analog's index in the history, and its distance.
-    analogs: Vec<(usize, f32)>,
+    pub(crate) signals: Signals,
+    view: View,
     deadlines: Vec<DeadlineDecisions>,
     block_time_s: f64,
     tip_wei: u64,
@@ -74,14 +75,6 @@ pub struct Live {
     plan: Plan,
     ledger: Ledger,
     cursor: Option<Cursor>,
-}
-
-/// The plan, carried forward over the quotes that came after it.
-struct Cursor {
-    block: u64,
-    regressors: Option<Regressors>,
-    row: Option<Row>,
-    tail: Tail,
 }
 
 impl Live {
@@ -140,62 +133,56 @@ impl Live {
     /// Decides on the newest quote, given what its [`query`](Self::query) found, and enters the
     /// decisions in the ledger.
     pub fn decide(&mut self, indexed: &[Neighbour]) -> Option<Decisions> {
-        let quote = *self.history.last()?;
-        let query = self.query();
-        let Self { settings, history, plan, ledger, cursor } = self;
-        let cursor = cursor.get_or_insert_with(|| Cursor::at_end_of(plan));
-        cursor.advance(history, plan);
-
-        let analogs =
-            query.map_or(Vec::new(), |query| cursor.tail.nearest(history, &query, indexed));
-        let savings = analogs.iter().map(|(at, _)| knn::best_saving(history, *at, plan.tip_gwei));
-        let analog_saving = (!analogs.is_empty()).then(|| knn::signal(savings));
-        let costs = plan.stopping.as_ref().zip(cursor.row).map(|(fit, row)| fit.0.costs(&row));
+        let block = self.history.last()?.block;
+        let view = self.view(indexed);
+        let Self { settings, history, plan, ledger, .. } = self;
         let tip_wei = conditions::tip_wei(history, settings.tip_wei);
         let flat_fee = conditions::is_flat(history, tip_wei);
-        let steers = ledger.steering.enter(quote.block) && !flat_fee;
+        let steers = ledger.steering.enter(block) && !flat_fee;
 
         let mut deadlines = Vec::with_capacity(plan.deadlines.len());
         for (&deadline_blocks, curves) in &plan.deadlines {
             let horizon = deadline_blocks.saturating_sub(settings.margin_blocks);
             let rank = rank::of_newest(history, rank::lookback(deadline_blocks));
-            let decide = |policy, knob: f32| match policy {
-                Policy::Rank => Some(under_threshold(rank, knob)),
-                Policy::Knn => Some(under_threshold(analog_saving?, knob)),
-                Policy::Stopping => Some(costs.as_ref()?.submit_within(knob)),
+            let promises = Patience::ALL
+                .map(|patience| promised_wait_blocks(deadline_blocks, horizon, patience));
+            let mut decide = |policy, curve: &Curve, patience: Patience| {
+                let promise = promises[patience as usize];
+                let helm = ledger.steering.helm(deadline_blocks, policy, patience);
+                let within =
+                    view.submit_within(policy, rank, curve.knob(helm.aim(promise)))?.min(horizon);
+                if steers {
+                    helm.observe(horizon, within, promise);
+                }
+                Some(within)
             };
-            let mut submit_within_blocks = BTreeMap::new();
-            for (&policy, curve) in
-                curves.iter().filter(|(policy, _)| decide(**policy, 0.0).is_some())
-            {
-                let within = Patience::ALL.map(|patience| {
-                    let promise = promised_wait_blocks(deadline_blocks, horizon, patience);
-                    let helm = ledger.steering.helm(deadline_blocks, policy, patience);
-                    let within = decide(policy, curve.knob(helm.aim(promise)))
-                        .map_or(0, |blocks| blocks.min(horizon));
-                    if steers {
-                        helm.observe(horizon, within, promise);
-                    }
-                    within
-                });
-                submit_within_blocks.insert(policy, within);
-            }
-            deadlines.push(row(deadline_blocks, horizon, curves, submit_within_blocks));
+            let decided = curves.iter().filter_map(|(&policy, curve)| {
+                let [low, medium, high] =
+                    Patience::ALL.map(|patience| decide(policy, curve, patience));
+                Some((policy, [low?, medium?, high?]))
+            });
+            deadlines.push(row(deadline_blocks, promises, curves, decided.collect()));
         }
 
         let signals = Signals {
             rank: rank::of_newest(history, rank::LOOKBACK),
-            analog_saving_pct: analog_saving.map(|share| 100.0 * share),
+            analog_saving_pct: view.analog_saving.map(|share| 100.0 * share),
         };
         let block_time_s = conditions::block_time_s(history);
-        let decisions = Decisions { signals, analogs, deadlines, block_time_s, tip_wei, flat_fee };
+        let decisions = Decisions { signals, view, deadlines, block_time_s, tip_wei, flat_fee };
         ledger.scoreboard.enter(history, &decisions, settings.margin_blocks);
         Some(decisions)
     }
 
+    pub(crate) fn view(&mut self, indexed: &[Neighbour]) -> View {
+        let query = self.query();
+        let cursor = self.cursor.get_or_insert_with(|| Cursor::at_end_of(&self.plan));
+        cursor.view(&self.history, &self.plan, query, indexed)
+    }
+
     /// The event for the decisions just made, on the quote that `header` fixed.
     pub fn event(&self, decisions: Decisions, header: &Header) -> AdviceEvent {
-        let Decisions { signals, analogs, deadlines, block_time_s, tip_wei, flat_fee } = decisions;
+        let Decisions { signals, view, deadlines, block_time_s, tip_wei, flat_fee } = decisions;
         let describe =
             |(index, distance)| knn::describe(&self.history, index, distance, self.plan.tip_gwei);
         let recent = newest(&self.history, CHART_BLOCKS);
@@ -214,7 +201,7 @@ impl Live {
             flat_fee,
             recent_base_fees_gwei: recent.iter().map(|quote| quote.fee() as f32).collect(),
             signals,
-            analogs: analogs.into_iter().map(describe).collect(),
+            analogs: view.analogs.into_iter().map(describe).collect(),
             deadlines,
             scores: self.ledger.scoreboard.scores(),
         }
@@ -230,23 +217,6 @@ pub fn advise_by_rank(settings: Settings, headers: &[Header]) -> Option<AdviceEv
     Some(live.event(decisions, headers.last()?))
 }
 
-impl Cursor {
-    fn at_end_of(plan: &Plan) -> Self {
-        let regressors = plan.stopping.as_ref().map(|fit| fit.1.clone());
-        Self { block: plan.last_block, regressors, row: None, tail: Tail::default() }
-    }
-
-    fn advance(&mut self, history: &[Quote], plan: &Plan) {
-        for index in history.partition_point(|quote| quote.block <= self.block)..history.len() {
-            self.block = history[index].block;
-            self.row = self.regressors.as_mut().map(|regressors| regressors.push(&history[index]));
-            if let Some(scale) = &plan.scale {
-                self.tail.learn(&history[..=index], scale);
-            }
-        }
-    }
-}
-
 /// Waiting longer than two thirds of the blocks before the margin saves less, so the shortest
 /// deadlines promise less than their share.
 fn promised_wait_blocks(deadline_blocks: u32, horizon: u32, patience: Patience) -> f64 {
@@ -256,14 +226,12 @@ fn promised_wait_blocks(deadline_blocks: u32, horizon: u32, patience: Patience) 
 /// Stopping leads wherever it decided, and rank elsewhere.
 fn row(
     deadline_blocks: u32,
-    horizon: u32,
+    waits: [f64; 3],
     curves: &BTreeMap<Policy, Curve>,
     submit_within_blocks: BTreeMap<Policy, [u32; 3]>,
 ) -> DeadlineDecisions {
     let stops = submit_within_blocks.contains_key(&Policy::Stopping);
     let policy = if stops { Policy::Stopping } else { Policy::Rank };
-    let waits =
-        Patience::ALL.map(|patience| promised_wait_blocks(deadline_blocks, horizon, patience));
     let rounded = |value: f64| (value * 100.0).round() as f32 / 100.0;
     DeadlineDecisions {
         deadline_blocks,

@@ -1,1 +1,89 @@
 //! Properties of the live advisor as a whole.
+
+use gaswise_schemas::advice::Score;
+
+use super::*;
+use crate::synthetic;
+
+fn fitted(quotes: &[Quote]) -> Live {
+    let plan = Fit::new(quotes, Settings::default()).plan;
+    Live::new(Settings::default(), quotes.to_vec(), plan, Ledger::default())
+}
+
+fn follow(live: &mut Live, quotes: &[Quote]) -> Decisions {
+    let decide = |quote: &Quote| {
+        live.push(*quote);
+        live.decide(&[])
+    };
+    quotes.iter().filter_map(decide).reduce(|_, newer| newer).unwrap()
+}
+
+fn ten_minutes(decisions: &Decisions) -> &DeadlineDecisions {
+    decisions.deadlines.iter().find(|row| row.deadline_blocks == 50).unwrap()
+}
+
+#[test]
+fn policies_and_long_deadlines_come_with_history() {
+    let quotes = Quote::of_rows(&synthetic::reverting(16_000, 1));
+    let offered = |blocks: usize| {
+        let decisions = follow(&mut fitted(&quotes[..blocks]), &quotes[blocks..=blocks]);
+        let (row, longest) = (ten_minutes(&decisions), decisions.deadlines.last().unwrap());
+        (row.policy, row.submit_within_blocks.len(), longest.deadline_blocks, longest.policy)
+    };
+    assert_eq!(offered(0), (Policy::Rank, 1, 50, Policy::Rank));
+    assert_eq!(offered(1000), (Policy::Rank, 2, 300, Policy::Rank));
+    assert_eq!(offered(15_000), (Policy::Stopping, 3, 7200, Policy::Rank));
+}
+
+#[test]
+fn an_analog_joins_when_its_outcome_is_known_and_leaves_when_that_is_rolled_back() {
+    let quotes = Quote::of_rows(&synthetic::reverting(1100, 1));
+    let mut live = fitted(&quotes[..1000]);
+    let analogs = |decisions: Decisions| {
+        let mut indices: Vec<usize> =
+            decisions.view.analogs.iter().map(|analog| analog.0).collect();
+        indices.sort_unstable();
+        indices
+    };
+    assert_eq!(analogs(follow(&mut live, &quotes[1000..1004])), [950, 951, 952, 953]);
+    live.truncate(quotes[1001].block);
+    assert_eq!(analogs(live.decide(&[]).unwrap()), [950, 951]);
+}
+
+#[test]
+fn a_reorg_leaves_no_trace_in_the_scores() {
+    let quotes = Quote::of_rows(&synthetic::reverting(400, 1));
+    let scores = |dropped: &[Quote]| -> Vec<Score> {
+        let mut live = fitted(&[]);
+        follow(&mut live, &[&quotes[..200], dropped].concat());
+        live.truncate(quotes[199].block);
+        follow(&mut live, &quotes[200..]);
+        live.ledger.scoreboard.scores()
+    };
+    let spike: Vec<_> =
+        quotes[200..205].iter().map(|quote| Quote { base_fee_wei: 1 << 50, ..*quote }).collect();
+    let (calm, reorged) = (scores(&[]), scores(&spike));
+    assert_eq!(calm[1].requests, 400 - 58);
+    assert_eq!(calm[1].requests, reorged[1].requests);
+    assert!((calm[1].saving_pct - reorged[1].saving_pct).abs() < 0.05, "{calm:?} {reorged:?}");
+}
+
+#[test]
+fn requests_that_only_full_blocks_follow_are_scored_as_late() {
+    let mut quotes = Quote::of_rows(&synthetic::reverting(300, 1));
+    quotes.iter_mut().for_each(|quote| quote.parent_gas_ratio = 1.0);
+    let mut live = fitted(&[]);
+    follow(&mut live, &quotes);
+    assert_eq!(live.ledger.scoreboard.scores()[0].late_pct, 100.0);
+}
+
+#[test]
+fn a_fit_on_a_fixed_fee_or_on_scattered_blocks_still_advises() {
+    let quotes = Quote::of_rows(&synthetic::reverting(8000, 1));
+    let fixed: Vec<_> = quotes.iter().map(|quote| Quote { base_fee_wei: 0, ..*quote }).collect();
+    assert!(follow(&mut fitted(&fixed[..7900]), &fixed[7900..]).flat_fee);
+    let scattered: Vec<_> =
+        quotes.iter().map(|quote| Quote { block: 2 * quote.block, ..*quote }).collect();
+    let decisions = follow(&mut fitted(&scattered[..7900]), &scattered[7900..]);
+    assert!(decisions.deadlines.iter().all(|row| row.policy == Policy::Rank));
+}
