@@ -2,7 +2,7 @@
 
 use alloy_primitives::{Bytes, hex};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -10,6 +10,16 @@ use crate::{Event, Topic, report::Report};
 
 /// Part of every job id. Raise it when the same input would get another report.
 pub const ENGINE_VERSION: u32 = 1;
+
+/// Whether text can be a job's id. Stores use ids as keys, and logs print them.
+pub fn is_job_id(text: &str) -> bool {
+    (1..=128).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+}
+
+fn job_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let id = Some(String::deserialize(deserializer)?).filter(|id| is_job_id(id));
+    id.ok_or_else(|| D::Error::custom("a job id is 1 to 128 letters, digits or hyphens"))
+}
 
 /// Self-contained source to audit: nothing in it refers to a disk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +48,7 @@ pub struct SourceBundle {
 /// A record of the `audit-jobs` topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditJob {
+    #[serde(deserialize_with = "job_id")]
     pub id: String,
     pub origin: JobOrigin,
     #[serde(flatten)]
@@ -76,6 +87,7 @@ impl Event for AuditJob {
 /// A record of the `reports` topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReportEvent {
+    #[serde(deserialize_with = "job_id")]
     pub job_id: String,
     #[serde(flatten)]
     pub outcome: JobOutcome,

@@ -68,15 +68,15 @@ pub fn follow_heads(
         if context.health.persist("node", &context.shutdown, || follower.advance())?
             == Progress::AtHead
         {
-            if options.stop_at_head {
-                return Ok(());
-            }
             if let Some(started) = started.take() {
                 tracing::info!(
                     "following chain {chain_id} from block {}",
                     follower.cursor.tip.unwrap_or(0)
                 );
                 started();
+            }
+            if options.stop_at_head {
+                return Ok(());
             }
             follower.notice_a_stall();
             node.wait_for_head(options.poll_interval, options.poll_interval.max(SUBSCRIBED_POLL));

@@ -1,4 +1,4 @@
-//! Clients for Ethereum nodes and source explorers. Their calls block, and no error holds a key.
+//! A client for Ethereum nodes. Its calls block, and no error holds a key.
 //!
 //! This crate knows nothing of topics, audits or fee policies.
 
@@ -11,4 +11,5 @@ mod service_url;
 pub use node::{
     Creation, FeeHistory, Node, NodeError, NodeHeader, NodeLimits, Route, Spent, TraceApi,
 };
+pub use rate::Rate;
 pub use service_url::{BadUrl, ServiceUrl};

@@ -1,0 +1,129 @@
+//! Holds audit jobs back, and lets them onto `audit-jobs` a few at a time, deployers in turn.
+//!
+//! A topic is first in, first out: a flood that reached it would keep everyone else waiting.
+
+use alloy_primitives::Address;
+use gaswise_bus::{Message, StageError, Step};
+use gaswise_schemas::{
+    Topic,
+    job::{JobOutcome, ReportEvent},
+};
+use gaswise_store::{
+    Database, Number, RoTxn, RwTxn, Store,
+    heed::types::{Bytes, Str, Unit},
+};
+
+use crate::{
+    ResolverOptions,
+    agenda::{Agenda, SECOND_LANE},
+    metrics::METRICS,
+};
+
+const HOUR_MS: u64 = 3_600_000;
+/// With this many waiting, no more source is fetched until the auditors catch up.
+const MAX_WAITING: u64 = 10_000;
+/// A job with no report after this long was lost, perhaps as a dead letter, and counts as failed.
+const LOST_AFTER_MS: u64 = 48 * HOUR_MS;
+/// A failure may have been a compiler download, or one machine, so a job is sent again after these.
+const RETRIES_MS: [u64; 2] = [HOUR_MS, 24 * HOUR_MS];
+
+pub struct Jobs {
+    chain: String,
+    window: u64,
+    agenda: Agenda,
+    /// Each job that is not finished for good, as it goes onto the topic.
+    values: Database<Str, Bytes>,
+    sent_at_ms: Database<Str, Number>,
+    failures: Database<Str, Number>,
+    done: Database<Str, Unit>,
+}
+
+impl Jobs {
+    pub fn open(store: &Store, options: &ResolverOptions) -> Result<Self, StageError> {
+        Ok(Self {
+            chain: options.chain_id.to_string(),
+            window: options.audit_window.get() as u64,
+            agenda: Agenda::open(store, "jobs")?,
+            values: store.table("job-values")?,
+            sent_at_ms: store.table("jobs-sent")?,
+            failures: store.table("job-failures")?,
+            done: store.table("jobs-done")?,
+        })
+    }
+
+    pub fn is_full(&self, txn: &RoTxn) -> Result<bool, StageError> {
+        Ok(self.agenda.ready(txn)? >= MAX_WAITING)
+    }
+
+    pub fn add(&self, txn: &mut RwTxn, deployer: Address, job: &Message) -> Result<(), StageError> {
+        if self.done.get(txn, &job.key)?.is_none()
+            && self.values.get_or_put(txn, &job.key, &job.value)?.is_none()
+        {
+            self.agenda.push(txn, deployer, job.key.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn reported(
+        &self,
+        txn: &mut RwTxn,
+        report: &ReportEvent,
+        now_ms: u64,
+    ) -> Result<(), StageError> {
+        let id = report.job_id.as_str();
+        match report.outcome {
+            JobOutcome::Failed { .. } => self.failed(txn, id, now_ms),
+            JobOutcome::Done { .. } => {
+                self.done.put(txn, id, &())?;
+                self.sent_at_ms.delete(txn, id)?;
+                self.forget(txn, id)
+            }
+        }
+    }
+
+    fn failed(&self, txn: &mut RwTxn, id: &str, now_ms: u64) -> Result<(), StageError> {
+        if !self.sent_at_ms.delete(txn, id)? {
+            return Ok(());
+        }
+        let failures = self.failures.get(txn, id)?.unwrap_or(0);
+        let Some(pause_ms) = RETRIES_MS.get(failures as usize) else { return self.forget(txn, id) };
+        self.failures.put(txn, id, &(failures + 1))?;
+        Ok(self.agenda.put_off(txn, now_ms + pause_ms, id.as_bytes())?)
+    }
+
+    fn forget(&self, txn: &mut RwTxn, id: &str) -> Result<(), StageError> {
+        self.values.delete(txn, id)?;
+        self.failures.delete(txn, id)?;
+        Ok(())
+    }
+
+    /// Sends jobs until the window is full.
+    pub fn release(&self, step: &mut Step, now_ms: u64) -> Result<(), StageError> {
+        let mut lost = Vec::new();
+        for entry in self.sent_at_ms.iter(&step.txn)? {
+            let (id, sent_at_ms) = entry?;
+            lost.extend((now_ms.saturating_sub(sent_at_ms) > LOST_AFTER_MS).then(|| id.to_owned()));
+        }
+        for id in lost {
+            tracing::warn!("audit job {id} has had no report for two days");
+            self.failed(&mut step.txn, &id, now_ms)?;
+        }
+        for id in self.agenda.take_due(&mut step.txn, now_ms)? {
+            self.agenda.push(&mut step.txn, SECOND_LANE, &id)?;
+        }
+        while self.sent_at_ms.len(&step.txn)? < self.window {
+            let Some(ticket) = self.agenda.tickets(&step.txn)?.next().transpose()? else { break };
+            self.agenda.remove(&mut step.txn, &ticket)?;
+            let key = String::from_utf8_lossy(ticket.item()).into_owned();
+            if let Some(value) = self.values.get(&step.txn, &key)?.map(<[u8]>::to_vec) {
+                self.sent_at_ms.put(&mut step.txn, &key, &now_ms)?;
+                step.send(Message { topic: Topic::AuditJobs, key, value });
+            }
+        }
+        METRICS
+            .waiting
+            .with_label_values(&[&self.chain, "jobs"])
+            .set(self.agenda.ready(&step.txn)? as i64);
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! The resolver: `deployments` in; verified source fetched; `contracts` and `audit-jobs` out.
+//!
+//! It calls no node, and knows nothing of what an audit does.
+
+mod agenda;
+mod jobs;
+mod lookups;
+mod metrics;
+mod registry;
+
+use std::{num::NonZeroUsize, path::Path, time::Duration};
+
+use gaswise_bus::{Health, Message, Record, Stage, StageError, Step, now_ms};
+use gaswise_explorer::{Explorers, Lookup};
+use gaswise_schemas::{
+    Topic,
+    contract::{DeploymentEvent, Sighting},
+    job::{AuditJob, JobOrigin, ReportEvent, SourceBundle},
+};
+use gaswise_store::Store;
+use jobs::Jobs;
+use lookups::{Lookups, Wanted};
+use registry::{Audit, Registry};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct ResolverOptions {
+    pub chain_id: u64,
+    /// The pauses before asking again for source that was missing.
+    pub source_retries: Vec<Duration>,
+    /// The most of this resolver's jobs that are on `audit-jobs` and unfinished at once. The rest
+    /// wait here, where deployers take turns.
+    pub audit_window: NonZeroUsize,
+}
+
+pub struct Resolver {
+    chain_id: u64,
+    registry: Registry,
+    lookups: Lookups,
+    jobs: Jobs,
+}
+
+impl Resolver {
+    pub fn open(
+        folder: &Path,
+        options: ResolverOptions,
+        explorers: Explorers,
+        health: Health,
+    ) -> Result<(Store, Self), StageError> {
+        let store = Store::open(folder, FORMAT_VERSION)?;
+        store.pin("chain", &options.chain_id.to_string())?;
+        let resolver = Self {
+            chain_id: options.chain_id,
+            registry: Registry::open(&store)?,
+            jobs: Jobs::open(&store, &options)?,
+            lookups: Lookups::open(&store, options, explorers, health)?,
+        };
+        Ok((store, resolver))
+    }
+
+    fn sighted(&mut self, sighting: Sighting, step: &mut Step) -> Result<(), StageError> {
+        let family = self.registry.enrol(&sighting, step)?;
+        if family.needs_source {
+            let Sighting { deployment, implementation, code } = sighting;
+            let wanted =
+                Wanted::new(family.id, deployment.deployer.unwrap_or(deployment.address), code);
+            self.lookups.want(
+                &mut step.txn,
+                implementation.unwrap_or(deployment.address),
+                wanted,
+                family.is_new,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn found(
+        &mut self,
+        wanted: Wanted,
+        bundle: SourceBundle,
+        step: &mut Step,
+    ) -> Result<(), StageError> {
+        let name =
+            bundle.target.as_deref().and_then(|target| target.rsplit(':').next()).map(String::from);
+        let job = AuditJob::new(
+            SourceBundle { deployed_code: Some(wanted.code), ..bundle },
+            JobOrigin::Chain,
+        );
+        let message = Message::of(&job);
+        if let Err(cause) = message.check_size() {
+            return self.registry.lack_source(
+                wanted.family,
+                &format!("its source is too large: {cause}"),
+                step,
+            );
+        }
+        self.jobs.add(&mut step.txn, wanted.deployer, &message)?;
+        self.registry.cover(wanted.family, Audit { job_id: job.id, name }, step)
+    }
+}
+
+impl Stage for Resolver {
+    fn name(&self) -> &'static str {
+        "resolver"
+    }
+
+    fn inputs(&self) -> &'static [Topic] {
+        &[Topic::Deployments, Topic::Reports]
+    }
+
+    fn handle(&mut self, record: &Record, step: &mut Step) -> Result<(), StageError> {
+        if record.topic == Topic::Reports {
+            return self.jobs.reported(&mut step.txn, &record.decode::<ReportEvent>()?, now_ms());
+        }
+        match record.decode::<DeploymentEvent>()? {
+            event if event.deployment().chain_id != self.chain_id => Ok(()),
+            DeploymentEvent::Created(sighting) | DeploymentEvent::Upgraded(sighting) => {
+                self.sighted(sighting, step)
+            }
+            DeploymentEvent::Retracted(deployment) => self.registry.retract(&deployment, step),
+        }
+    }
+
+    fn flush(&mut self, step: &mut Step) -> Result<(), StageError> {
+        let now_ms = now_ms();
+        while let Some((wanted, answer)) = self.lookups.next_answer(&mut step.txn, now_ms)? {
+            match answer {
+                _ if !self.registry.needs_source(&step.txn, wanted.family)? => {}
+                Lookup::Found(source) => self.found(wanted, source.bundle, step)?,
+                Lookup::Unusable(reason) => {
+                    self.registry.lack_source(wanted.family, &reason, step)?
+                }
+                Lookup::Unverified => {}
+            }
+        }
+        self.jobs.release(step, now_ms)?;
+        if !self.jobs.is_full(&step.txn)? {
+            self.lookups.start(&mut step.txn, &self.registry, now_ms)?;
+        }
+        Ok(())
+    }
+
+    fn busy(&self) -> bool {
+        self.lookups.under_way()
+    }
+}

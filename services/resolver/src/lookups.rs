@@ -1,0 +1,208 @@
+//! The schedule of requests for source. Explorers are called on other threads, so none holds up the stage.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        mpsc::{Receiver, Sender, channel},
+    },
+    time::Duration,
+};
+
+use alloy_primitives::{Address, B256, Bytes};
+use gaswise_bus::{Condition, Health, StageError};
+use gaswise_explorer::{Explorers, Lookup, Unavailable};
+use gaswise_store::{Database, Json, RwTxn, Store, heed::types};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ResolverOptions,
+    agenda::{Agenda, SECOND_LANE, Ticket},
+    metrics::METRICS,
+    registry::Registry,
+};
+
+const AT_ONCE: usize = 4;
+/// Addresses on the schedule. Copies may fill only half, so that there is always room for new code.
+const MAX_WANTED: u64 = 200_000;
+/// An explorer's failures double the pause up to this, and end an address's schedule after about a week.
+const MAX_PAUSE_S: u64 = 3600;
+const MAX_FAILURES: u32 = 180;
+/// Settled families' tickets that one step clears away.
+const CLEARED_PER_STEP: usize = 1024;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Wanted {
+    pub family: B256,
+    pub deployer: Address,
+    pub code: Bytes,
+    /// Answers that said "not verified".
+    misses: usize,
+    /// Failures since the last such answer.
+    failures: u32,
+}
+
+impl Wanted {
+    pub fn new(family: B256, deployer: Address, code: Bytes) -> Self {
+        Self { family, deployer, code, misses: 0, failures: 0 }
+    }
+}
+
+type Answer = (Ticket, Result<Lookup, Unavailable>);
+
+pub struct Lookups {
+    options: ResolverOptions,
+    explorers: Arc<Explorers>,
+    health: Health,
+    wanted: Database<types::Bytes, Json<Wanted>>,
+    agenda: Agenda,
+    asking: HashSet<Ticket>,
+    has_more: bool,
+    answers: (Sender<Answer>, Receiver<Answer>),
+}
+
+impl Lookups {
+    pub fn open(
+        store: &Store,
+        options: ResolverOptions,
+        explorers: Explorers,
+        health: Health,
+    ) -> Result<Self, StageError> {
+        Ok(Self {
+            options,
+            explorers: Arc::new(explorers),
+            health,
+            wanted: store.table("wanted")?,
+            agenda: Agenda::open(store, "lookups")?,
+            asking: HashSet::new(),
+            has_more: false,
+            answers: channel(),
+        })
+    }
+
+    /// Schedules an address. Any copy may be the one that its author verified, but the first of
+    /// each program goes ahead.
+    pub fn want(
+        &self,
+        txn: &mut RwTxn,
+        address: Address,
+        wanted: Wanted,
+        is_new_code: bool,
+    ) -> Result<(), StageError> {
+        match self.wanted.get(txn, address.as_slice())? {
+            Some(known) if known.family == wanted.family => return Ok(()),
+            Some(_) => {}
+            None if self.wanted.len(txn)?
+                < if is_new_code { MAX_WANTED } else { MAX_WANTED / 2 } => {}
+            None => {
+                self.health.report(
+                    "source-schedule",
+                    Condition::Degraded("it is full, so new addresses are dropped".into()),
+                );
+                METRICS.shed.with_label_values(&[self.options.chain_id.to_string()]).inc();
+                return Ok(());
+            }
+        }
+        if !is_new_code {
+            self.health.recover("source-schedule");
+        }
+        self.wanted.put(txn, address.as_slice(), &wanted)?;
+        Ok(self.agenda.push(
+            txn,
+            if is_new_code { wanted.deployer } else { SECOND_LANE },
+            address.as_slice(),
+        )?)
+    }
+
+    pub fn under_way(&self) -> bool {
+        self.has_more || !self.asking.is_empty()
+    }
+
+    /// Starts the requests whose turn it is.
+    pub fn start(
+        &mut self,
+        txn: &mut RwTxn,
+        registry: &Registry,
+        now_ms: u64,
+    ) -> Result<(), StageError> {
+        for address in self.agenda.take_due(txn, now_ms)? {
+            self.agenda.push(txn, SECOND_LANE, &address)?;
+        }
+        let labels = [&self.options.chain_id.to_string(), "lookups"];
+        METRICS.waiting.with_label_values(&labels).set(self.wanted.len(txn)? as i64);
+        self.has_more = false;
+        for _ in 0..CLEARED_PER_STEP {
+            let free = |ticket: &Result<Ticket, _>| {
+                !ticket.as_ref().is_ok_and(|ticket| self.asking.contains(ticket))
+            };
+            let next = self.agenda.tickets(txn)?.find(free).transpose()?;
+            let Some(ticket) = next.filter(|_| self.asking.len() < AT_ONCE) else { return Ok(()) };
+            match self.wanted.get(txn, ticket.item())? {
+                Some(wanted) if registry.needs_source(txn, wanted.family)? => self.ask(ticket),
+                _ => {
+                    self.wanted.delete(txn, ticket.item())?;
+                    self.agenda.remove(txn, &ticket)?;
+                }
+            }
+        }
+        self.has_more = true;
+        Ok(())
+    }
+
+    fn ask(&mut self, ticket: Ticket) {
+        self.asking.insert(ticket.clone());
+        let (explorers, answers, chain_id) =
+            (self.explorers.clone(), self.answers.0.clone(), self.options.chain_id);
+        std::thread::spawn(move || {
+            let answer = explorers.look_up(chain_id, Address::from_slice(ticket.item()));
+            // The stage may have stopped; its ticket is still stored.
+            let _ = answers.send((ticket, answer));
+        });
+    }
+
+    /// The next verdict that has come in. It schedules the next try where there is to be one.
+    pub fn next_answer(
+        &mut self,
+        txn: &mut RwTxn,
+        now_ms: u64,
+    ) -> Result<Option<(Wanted, Lookup)>, StageError> {
+        while let Ok((ticket, answer)) = self.answers.1.try_recv() {
+            self.asking.remove(&ticket);
+            self.agenda.remove(txn, &ticket)?;
+            let Some(mut wanted) = self.wanted.get(txn, ticket.item())? else { continue };
+            let pause = match &answer {
+                Ok(Lookup::Unverified) => {
+                    (wanted.misses, wanted.failures) = (wanted.misses + 1, 0);
+                    self.options.source_retries.get(wanted.misses - 1).copied()
+                }
+                Ok(_) => None,
+                Err(_) => {
+                    wanted.failures += 1;
+                    let seconds = 2u64.saturating_pow(wanted.failures - 1).min(MAX_PAUSE_S);
+                    (wanted.failures < MAX_FAILURES).then_some(Duration::from_secs(seconds))
+                }
+            };
+            if let Some(pause) = pause {
+                self.wanted.put(txn, ticket.item(), &wanted)?;
+                self.agenda.put_off(
+                    txn,
+                    now_ms.saturating_add(pause.as_millis() as u64),
+                    ticket.item(),
+                )?;
+            } else {
+                self.wanted.delete(txn, ticket.item())?;
+            }
+            match answer {
+                Ok(verdict) => {
+                    self.health.recover("explorers");
+                    return Ok(Some((wanted, verdict)));
+                }
+                Err(cause) => self.health.report(
+                    "explorers",
+                    Condition::Degraded(format!("{cause}; asking again later")),
+                ),
+            }
+        }
+        Ok(None)
+    }
+}

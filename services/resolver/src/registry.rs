@@ -1,0 +1,172 @@
+//! Every known contract, grouped into families that run the same program and share an audit.
+
+use alloy_primitives::{Address, B256};
+use gaswise_bus::{StageError, Step};
+use gaswise_chain::code::fingerprints;
+use gaswise_schemas::contract::{Contract, ContractState, Deployment, Sighting};
+use gaswise_store::{
+    Database, Json, RoTxn, Store,
+    heed::types::{Bytes, Unit},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::METRICS;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Audit {
+    pub job_id: String,
+    pub name: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Family {
+    audit: Option<Audit>,
+    /// Why the source that explorers have is of no use.
+    reason: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Member {
+    deployment: Deployment,
+    implementation: Option<Address>,
+    family: B256,
+}
+
+pub struct Enrolled {
+    pub id: B256,
+    pub is_new: bool,
+    pub needs_source: bool,
+}
+
+pub struct Registry {
+    members: Database<Bytes, Json<Member>>,
+    families: Database<Bytes, Json<Family>>,
+    /// A fingerprint of code to its family's id.
+    fingerprints: Database<Bytes, Json<B256>>,
+    /// A family's id, then a member's address.
+    by_family: Database<Bytes, Unit>,
+}
+
+fn membership(family: B256, address: Address) -> Vec<u8> {
+    [family.as_slice(), address.as_slice()].concat()
+}
+
+impl Registry {
+    pub fn open(store: &Store) -> Result<Self, StageError> {
+        Ok(Self {
+            members: store.table("members")?,
+            families: store.table("families")?,
+            fingerprints: store.table("fingerprints")?,
+            by_family: store.table("members-by-family")?,
+        })
+    }
+
+    /// Puts a contract in the family of the code that it runs, and publishes its state.
+    pub fn enrol(&self, sighting: &Sighting, step: &mut Step) -> Result<Enrolled, StageError> {
+        let prints = fingerprints(&sighting.code);
+        let mut known = None;
+        for print in &prints {
+            known = known.or(self.fingerprints.get(&step.txn, print.as_slice())?);
+        }
+        let id = known.unwrap_or(prints[0]);
+        for print in &prints {
+            self.fingerprints.get_or_put(&mut step.txn, print.as_slice(), &id)?;
+        }
+        let address = sighting.deployment.address;
+        self.leave(address, step)?;
+        let member = Member {
+            deployment: sighting.deployment.clone(),
+            implementation: sighting.implementation,
+            family: id,
+        };
+        self.members.put(&mut step.txn, address.as_slice(), &member)?;
+        self.by_family.put(&mut step.txn, &membership(id, address), &())?;
+        let family = self.family(&step.txn, id)?;
+        publish(state_of(member, &family), step);
+        Ok(Enrolled { id, is_new: known.is_none(), needs_source: family.audit.is_none() })
+    }
+
+    pub fn retract(&self, deployment: &Deployment, step: &mut Step) -> Result<(), StageError> {
+        let member = self.members.get(&step.txn, deployment.address.as_slice())?;
+        // The new branch may have created it again, and a repeated retraction must not undo that.
+        if member.is_none_or(|member| member.deployment.block_hash == deployment.block_hash) {
+            self.leave(deployment.address, step)?;
+            let (deployment, state) = (deployment.clone(), ContractState::Retracted);
+            publish(
+                Contract {
+                    deployment,
+                    state,
+                    reason: None,
+                    name: None,
+                    job_id: None,
+                    implementation: None,
+                },
+                step,
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether some contract still waits for this family's source.
+    pub fn needs_source(&self, txn: &RoTxn, id: B256) -> Result<bool, StageError> {
+        Ok(self.family(txn, id)?.audit.is_none()
+            && self.by_family.prefix_iter(txn, id.as_slice())?.next().is_some())
+    }
+
+    pub fn cover(&self, id: B256, audit: Audit, step: &mut Step) -> Result<(), StageError> {
+        self.change(id, &Family { audit: Some(audit), reason: None }, step)
+    }
+
+    pub fn lack_source(&self, id: B256, reason: &str, step: &mut Step) -> Result<(), StageError> {
+        if self.family(&step.txn, id)?.reason.as_deref() == Some(reason) {
+            return Ok(());
+        }
+        self.change(id, &Family { audit: None, reason: Some(reason.into()) }, step)
+    }
+
+    fn change(&self, id: B256, family: &Family, step: &mut Step) -> Result<(), StageError> {
+        self.families.put(&mut step.txn, id.as_slice(), family)?;
+        let keys = self.by_family.prefix_iter(&step.txn, id.as_slice())?;
+        let addresses =
+            keys.map(|entry| entry.map(|(key, ())| Address::from_slice(&key[B256::len_bytes()..])));
+        for address in addresses.collect::<Result<Vec<_>, _>>()? {
+            if let Some(member) = self.members.get(&step.txn, address.as_slice())? {
+                publish(state_of(member, family), step);
+            }
+        }
+        Ok(())
+    }
+
+    fn family(&self, txn: &RoTxn, id: B256) -> Result<Family, StageError> {
+        Ok(self.families.get(txn, id.as_slice())?.unwrap_or_default())
+    }
+
+    fn leave(&self, address: Address, step: &mut Step) -> Result<(), StageError> {
+        if let Some(member) = self.members.get(&step.txn, address.as_slice())? {
+            self.by_family.delete(&mut step.txn, &membership(member.family, address))?;
+            self.members.delete(&mut step.txn, address.as_slice())?;
+        }
+        Ok(())
+    }
+}
+
+fn state_of(member: Member, family: &Family) -> Contract {
+    Contract {
+        deployment: member.deployment,
+        state: if family.audit.is_some() { ContractState::Queued } else { ContractState::NoSource },
+        reason: family.reason.clone(),
+        name: family.audit.as_ref().and_then(|audit| audit.name.clone()),
+        job_id: family.audit.as_ref().map(|audit| audit.job_id.clone()),
+        implementation: member.implementation,
+    }
+}
+
+fn publish(contract: Contract, step: &mut Step) {
+    let state = match contract.state {
+        ContractState::NoSource => "no-source",
+        ContractState::Queued => "queued",
+        ContractState::Retracted => "retracted",
+    };
+    METRICS.contracts.with_label_values(&[&contract.deployment.chain_id.to_string(), state]).inc();
+    step.emit(&contract);
+}
