@@ -1,0 +1,97 @@
+//! Which jobs are done, from the `reports` topic, and how often this machine has started the others.
+
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use gaswise_bus::{Record, Stage, StageError, Step};
+use gaswise_schemas::{
+    Topic,
+    job::{JobOutcome, ReportEvent},
+};
+use gaswise_store::{
+    Database, Number, Store,
+    heed::types::{Str, Unit},
+};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Clones share one store. One of them must run as a stage, to read the reports.
+#[derive(Clone)]
+pub struct Ledger {
+    store: Store,
+    done: Database<Str, Unit>,
+    tries: Database<Str, Number>,
+    /// Done here, but not yet read back from the topic. Not stored: the report may never get there.
+    on_their_way: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Ledger {
+    pub fn open(folder: &Path) -> Result<(Store, Self), StageError> {
+        let store = Store::open(folder, FORMAT_VERSION)?;
+        let (done, tries) = (store.table("done")?, store.table("tries")?);
+        Ok((store.clone(), Self { store, done, tries, on_their_way: Arc::default() }))
+    }
+
+    pub(crate) fn is_done(&self, id: &str) -> Result<bool, StageError> {
+        // A write transaction waits for the step that is moving an id from the set to the table.
+        let on_its_way = self.on_their_way().contains(id);
+        Ok(on_its_way || self.done.get(&*self.store.write()?, id)?.is_some())
+    }
+
+    /// Counts a try before it starts, so that one which kills the worker counts too. Gives its number.
+    pub(crate) fn begin_try(&self, id: &str) -> Result<u64, StageError> {
+        self.change_tries(id, |tries| tries + 1)
+    }
+
+    /// A try that was cut short by a requested stop says nothing about the job.
+    pub(crate) fn undo_try(&self, id: &str) -> Result<(), StageError> {
+        self.change_tries(id, |tries| tries.saturating_sub(1)).map(drop)
+    }
+
+    /// A failed job that is sent again gets fresh tries.
+    pub(crate) fn end(&self, event: &ReportEvent) -> Result<(), StageError> {
+        if matches!(event.outcome, JobOutcome::Done { .. }) {
+            self.on_their_way().insert(event.job_id.clone());
+        }
+        self.change_tries(&event.job_id, |_| 0).map(drop)
+    }
+
+    fn change_tries(&self, id: &str, change: impl FnOnce(u64) -> u64) -> Result<u64, StageError> {
+        let mut txn = self.store.write()?;
+        let tries = change(self.tries.get(&txn, id)?.unwrap_or(0));
+        if tries == 0 {
+            self.tries.delete(&mut txn, id)?;
+        } else {
+            self.tries.put(&mut txn, id, &tries)?;
+        }
+        txn.commit()?;
+        Ok(tries)
+    }
+
+    fn on_their_way(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.on_their_way.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Stage for Ledger {
+    fn name(&self) -> &'static str {
+        "audit-ledger"
+    }
+
+    fn inputs(&self) -> &'static [Topic] {
+        &[Topic::Reports]
+    }
+
+    fn handle(&mut self, record: &Record, step: &mut Step) -> Result<(), StageError> {
+        let event: ReportEvent = record.decode()?;
+        if matches!(event.outcome, JobOutcome::Done { .. }) {
+            self.done.put(&mut step.txn, &event.job_id, &())?;
+            self.tries.delete(&mut step.txn, &event.job_id)?;
+            self.on_their_way().remove(&event.job_id);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! The auditor: `audit-jobs` in, `reports` out. Each job runs in a child process with limits.
+//!
+//! It knows nothing of chains or explorers.
+
+mod child;
+mod ledger;
+mod metrics;
+mod supervisor;
+
+use std::time::{Duration, Instant};
+
+use child::Verdict;
+pub use child::run_job_from_stdin;
+use gaswise_bus::{Message, Record, Shutdown, StageError, Worker};
+use gaswise_schemas::{
+    Topic,
+    job::{AuditJob, JobOutcome, ReportEvent},
+};
+pub use ledger::Ledger;
+pub use supervisor::Supervisor;
+
+/// Starts of one job on one machine, counting those that took the whole worker down.
+const MAX_TRIES: u64 = 3;
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(1);
+
+/// One member of the auditors' group.
+pub struct Auditor {
+    pub ledger: Ledger,
+    pub supervisor: Supervisor,
+    pub shutdown: Shutdown,
+}
+
+impl Auditor {
+    fn outcome(&self, job: &AuditJob) -> Result<JobOutcome, StageError> {
+        let mut cause = "its worker was killed".to_owned();
+        while self.ledger.begin_try(&job.id)? <= MAX_TRIES {
+            match self.supervisor.run(&job.source, &self.shutdown) {
+                None => {
+                    self.ledger.undo_try(&job.id)?;
+                    return Err(StageError::Stopping);
+                }
+                Some(Verdict::Done(report)) => return Ok(JobOutcome::Done { report }),
+                Some(Verdict::Refused(reason)) => return Ok(JobOutcome::Failed { reason }),
+                Some(Verdict::Broke(why)) => {
+                    tracing::warn!("audit {} broke off: {}", job.id, why.escape_debug());
+                    cause = why;
+                    self.shutdown.sleep(PAUSE_BETWEEN_TRIES);
+                }
+            }
+        }
+        Ok(JobOutcome::Failed { reason: format!("gave up after {MAX_TRIES} tries: {cause}") })
+    }
+}
+
+impl Worker for Auditor {
+    fn name(&self) -> &'static str {
+        "auditor"
+    }
+
+    fn input(&self) -> Topic {
+        Topic::AuditJobs
+    }
+
+    fn work(&mut self, record: &Record) -> Result<Vec<Message>, StageError> {
+        let job: AuditJob = record.decode()?;
+        if self.ledger.is_done(&job.id)? {
+            return Ok(Vec::new());
+        }
+        let started = Instant::now();
+        let mut event = ReportEvent { job_id: job.id.clone(), outcome: self.outcome(&job)? };
+        if let Err(cause) = Message::of(&event).check_size() {
+            event.outcome =
+                JobOutcome::Failed { reason: format!("its report is too large: {cause}") };
+        }
+        // Another worker may have finished it meanwhile, and `done` is final.
+        if self.ledger.is_done(&job.id)? {
+            return Ok(Vec::new());
+        }
+        self.ledger.end(&event)?;
+        metrics::record(&event.outcome, started.elapsed());
+        match &event.outcome {
+            JobOutcome::Done { report } => {
+                tracing::info!("audit {} is done: {} findings", job.id, report.findings.len())
+            }
+            JobOutcome::Failed { reason } => {
+                tracing::warn!("audit {} failed: {}", job.id, reason.escape_debug())
+            }
+        }
+        Ok(vec![Message::of(&event)])
+    }
+}
