@@ -4,6 +4,7 @@
 //! This crate knows nothing of buses, stores, nodes or compilers.
 
 pub mod advice;
+pub mod api;
 pub mod block;
 pub mod contract;
 pub mod dead_letter;

@@ -88,7 +88,11 @@ pub struct PatternHit {
 pub enum PatternEvent {
     Added(Pattern),
     /// It keeps its text, so that neither it nor a paraphrase is learned again.
-    Removed { id: String, name: String, scenario: String },
+    Removed {
+        id: String,
+        name: String,
+        scenario: String,
+    },
 }
 
 impl Event for PatternEvent {

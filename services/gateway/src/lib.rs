@@ -1,0 +1,134 @@
+//! The gateway: an HTTP API over views that are built from the topics.
+//!
+//! It decides nothing itself, and knows nothing of nodes, explorers or compilers' output.
+
+mod error;
+mod guard;
+mod routes;
+mod views;
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener},
+    path::Path,
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
+
+use gaswise_bus::{Context, Health, Shutdown, Stage, StageError};
+use gaswise_schemas::advice::AdviceEvent;
+use gaswise_store::Store;
+pub use guard::Access;
+use guard::Guard;
+use tokio::sync::Semaphore;
+use views::{AdviceBoard, AdviceView, AuditView};
+
+/// Open `/v1/advice/stream` requests.
+const MAX_STREAMS: usize = 4096;
+
+/// One process's HTTP server. It answers `/healthz`, `/readyz` and `/metrics` from the start, and
+/// the rest once [`Gateway::open_views`] has been called.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
+
+struct Shared {
+    health: Health,
+    shutdown: Shutdown,
+    guard: Guard,
+    /// Whether this process runs the gateway stage, or only others.
+    serves_api: bool,
+    api: OnceLock<Api>,
+}
+
+/// What the `/v1` routes read and write.
+struct Api {
+    context: Context,
+    advice: AdviceBoard,
+    audits: AuditView,
+    streams: Arc<Semaphore>,
+    max_queued_audits: u64,
+    /// Makes counting the queue and adding to it one step.
+    submitting: Mutex<()>,
+}
+
+/// A view's store, and the stage that keeps it up to date.
+pub type View = (Store, Box<dyn Stage + Send>);
+
+impl Gateway {
+    /// Refuses an address beyond loopback unless `access` has a token.
+    pub fn new(
+        address: SocketAddr,
+        access: Access,
+        serves_api: bool,
+        health: Health,
+        shutdown: Shutdown,
+    ) -> Result<Self, String> {
+        let guard = Guard::new(address, access)?;
+        Ok(Self(Arc::new(Shared { health, shutdown, guard, serves_api, api: OnceLock::new() })))
+    }
+
+    /// Advice has a stage of its own, so that a large report never delays it.
+    pub fn open_views(
+        &self,
+        folder: &Path,
+        context: &Context,
+        max_queued_audits: u64,
+    ) -> Result<Vec<View>, StageError> {
+        let (advice_store, advice_view) = AdviceView::open(&folder.join("advice"))?;
+        let (audit_store, audits) = AuditView::open(&folder.join("audits"))?;
+        self.0.api.get_or_init(|| Api {
+            context: context.clone(),
+            advice: advice_view.board(),
+            audits: audits.clone(),
+            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            max_queued_audits,
+            submitting: Mutex::default(),
+        });
+        Ok(vec![(advice_store, Box::new(advice_view)), (audit_store, Box::new(audits))])
+    }
+
+    /// The newest advice of each chain.
+    pub fn newest_advice(&self) -> Vec<Arc<AdviceEvent>> {
+        self.0
+            .api
+            .get()
+            .map(|api| api.advice.borrow().values().cloned().collect())
+            .unwrap_or_default()
+    }
+
+    /// Serves until a stop is requested.
+    pub fn serve(&self, listener: TcpListener) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_name("http").enable_all().build()?;
+        let shutdown = self.0.shutdown.clone();
+        let stopped = async move {
+            while !shutdown.requested() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        runtime.block_on(async {
+            use axum::serve::ListenerExt;
+            let listener = tokio::net::TcpListener::from_std(listener)?
+                .tap_io(|stream| drop(stream.set_nodelay(true)));
+            let service =
+                routes::router(self.clone()).into_make_service_with_connect_info::<SocketAddr>();
+            axum::serve(listener, service).with_graceful_shutdown(stopped).await
+        })
+    }
+
+    fn api(&self) -> Result<&Api, error::ApiError> {
+        self.0.api.get().ok_or_else(|| {
+            error::ApiError::unavailable(self.with_troubles("the gateway is starting"))
+        })
+    }
+
+    /// Adds what is wrong, which is most often the cause.
+    fn with_troubles(&self, message: &str) -> String {
+        use gaswise_bus::Condition::{Degraded, Failing};
+        let troubles = self.0.health.conditions().into_iter();
+        troubles.fold(message.into(), |text, (_, Failing(cause) | Degraded(cause))| {
+            format!("{text}; {cause}")
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! The routes.
+
+mod advice;
+mod audits;
+mod contracts;
+mod operations;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    http::StatusCode,
+    middleware,
+    routing::{get, post},
+};
+
+use crate::{Api, Gateway, error::ApiError, guard};
+
+pub fn router(gateway: Gateway) -> Router {
+    let mut router = Router::new()
+        .route("/healthz", get(operations::health))
+        .route("/readyz", get(operations::readiness))
+        .route("/metrics", get(operations::metrics));
+    if gateway.0.serves_api {
+        router = router
+            .route("/v1/advice", get(advice::advice))
+            .route("/v1/advice/stream", get(advice::stream))
+            .route("/v1/scoreboard", get(advice::scoreboard))
+            .route("/v1/contracts", get(contracts::list))
+            .route("/v1/contracts/{chain_id}/{address}", get(contracts::one))
+            .route("/v1/audits", post(audits::submit))
+            .route("/v1/audits/{id}", get(audits::status));
+    }
+    router
+        .fallback(async || ApiError::not_found("there is no such route"))
+        .method_not_allowed_fallback(async || {
+            ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
+        })
+        .layer(DefaultBodyLimit::max(audits::MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(gateway.clone(), guard::admit))
+        .with_state(gateway)
+}
+
+/// Runs work that reads the disk or waits for the bus away from the threads that serve advice.
+async fn blocking<T: Send + 'static>(
+    gateway: Gateway,
+    work: impl FnOnce(&Api) -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    let outcome = tokio::task::spawn_blocking(move || work(gateway.api()?)).await;
+    outcome.unwrap_or_else(|_| {
+        Err(ApiError(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "the request failed inside the server".into(),
+        ))
+    })
+}

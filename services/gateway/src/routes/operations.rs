@@ -1,0 +1,59 @@
+//! Probes and metrics, which every process can serve.
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::IntoResponse,
+};
+use gaswise_bus::{Condition, now_ms};
+use gaswise_schemas::api::Readiness;
+use gaswise_timing::{Question, answer};
+use prometheus::{TEXT_FORMAT, TextEncoder};
+use serde_json::json;
+
+use crate::{Gateway, error::ApiError};
+
+pub async fn health() -> impl IntoResponse {
+    Json(json!({"alive": true}))
+}
+
+/// Probes carry no token, so they get the verdict, and the causes only with one.
+pub async fn readiness(State(gateway): State<Gateway>, headers: HeaderMap) -> impl IntoResponse {
+    let mut readiness = Readiness::default();
+    for (part, condition) in gateway.0.health.conditions() {
+        match condition {
+            Condition::Failing(cause) => readiness.failing.insert(part, cause),
+            Condition::Degraded(cause) => readiness.degraded.insert(part, cause),
+        };
+    }
+    if gateway.0.serves_api {
+        if gateway.0.api.get().is_none() {
+            readiness.failing.insert("gateway".into(), "it is starting".into());
+        }
+        readiness.degraded.extend(advice_trouble(&gateway).map(|cause| ("advice".into(), cause)));
+    }
+    readiness.ready = readiness.failing.is_empty();
+    let status = if readiness.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    if !gateway.0.guard.is_authorised(&headers) {
+        readiness = Readiness { ready: readiness.ready, ..Readiness::default() };
+    }
+    (status, Json(readiness))
+}
+
+fn advice_trouble(gateway: &Gateway) -> Option<String> {
+    let (events, question) = (gateway.newest_advice(), Question::parse(None, None, None).ok()?);
+    match events.iter().find(|event| answer(event, &question, now_ms()).stale) {
+        Some(stale) => {
+            Some(format!("chain {} has had no block since {}", stale.chain_id, stale.block))
+        }
+        None => events.is_empty().then(|| "there is none yet".into()),
+    }
+}
+
+pub async fn metrics() -> Result<impl IntoResponse, ApiError> {
+    let text = TextEncoder::new()
+        .encode_to_string(&prometheus::gather())
+        .map_err(ApiError::unavailable)?;
+    Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text))
+}

@@ -1,0 +1,155 @@
+//! Jobs and their reports, and the stage that stores them with the contracts.
+
+use std::path::Path;
+
+use gaswise_bus::{Record, Stage, StageError, Step, now_ms};
+use gaswise_schemas::{
+    Topic,
+    api::{AuditState, AuditStatus, Digest},
+    job::{AuditJob, JobOrigin, JobOutcome, ReportEvent, is_job_id},
+    report::Report,
+};
+use gaswise_store::{Database, Json, Number, RoTxn, RwTxn, Store, heed::types::Str};
+use serde::{Deserialize, Serialize};
+
+use super::contracts::ContractTables;
+
+/// A user's job with no report after this long is taken for lost, and may be sent again.
+const LOST_AFTER_MS: u64 = 6 * 3_600_000;
+
+/// What a list needs of a job, without its report.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Standing {
+    Queued,
+    Failed(String),
+    Done { digest: Digest, behind_proxy: Digest },
+}
+
+#[derive(Clone)]
+pub struct AuditView {
+    pub(super) store: Store,
+    pub(super) contracts: ContractTables,
+    pub(super) standings: Database<Str, Json<Standing>>,
+    pub(super) reports: Database<Str, Json<Report>>,
+    /// Users' jobs that have no report yet, and since when.
+    waiting: Database<Str, Number>,
+}
+
+impl AuditView {
+    pub fn open(folder: &Path) -> Result<(Store, Self), StageError> {
+        let store = Store::open(folder, super::FORMAT_VERSION)?;
+        let view = Self {
+            contracts: ContractTables::open(&store)?,
+            standings: store.table("standings")?,
+            reports: store.table("reports")?,
+            waiting: store.table("waiting")?,
+            store: store.clone(),
+        };
+        Ok((store, view))
+    }
+
+    pub fn audit(&self, id: &str) -> Result<Option<AuditStatus>, StageError> {
+        if !is_job_id(id) {
+            return Ok(None);
+        }
+        let txn = self.store.read()?;
+        let (state, reason) = match self.standings.get(&txn, id)? {
+            None => return Ok(None),
+            _ if self.is_waiting(&txn, id)? => (AuditState::Queued, None),
+            Some(Standing::Queued) => (AuditState::Queued, None),
+            Some(Standing::Failed(reason)) => (AuditState::Failed, Some(reason)),
+            Some(Standing::Done { .. }) => (AuditState::Done, None),
+        };
+        Ok(Some(AuditStatus { id: id.into(), state, reason, report: self.reports.get(&txn, id)? }))
+    }
+
+    /// Whether a user's request for this job would add nothing.
+    pub fn is_done_or_waiting(&self, id: &str) -> Result<bool, StageError> {
+        let txn = self.store.read()?;
+        Ok(self.is_done(&txn, id)? || self.is_waiting(&txn, id)?)
+    }
+
+    pub fn waiting_count(&self) -> Result<u64, StageError> {
+        Ok(self.waiting.len(&*self.store.read()?)?)
+    }
+
+    /// Notes a job that this gateway has just sent, so that its status shows before the topic is read.
+    pub fn submitted(&self, id: &str, failure_before: Option<&str>) -> Result<(), StageError> {
+        let mut txn = self.store.write()?;
+        // Its report may have overtaken this call.
+        match self.standings.get(&txn, id)? {
+            Some(Standing::Done { .. }) => {}
+            Some(Standing::Failed(reason)) if Some(reason.as_str()) != failure_before => {}
+            _ => {
+                self.standings.get_or_put(&mut txn, id, &Standing::Queued)?;
+                self.waiting.put(&mut txn, id, &now_ms())?;
+            }
+        }
+        Ok(txn.commit()?)
+    }
+
+    fn is_done(&self, txn: &RoTxn, id: &str) -> Result<bool, StageError> {
+        Ok(matches!(self.standings.get(txn, id)?, Some(Standing::Done { .. })))
+    }
+
+    fn is_waiting(&self, txn: &RoTxn, id: &str) -> Result<bool, StageError> {
+        Ok(self.waiting.get(txn, id)?.is_some())
+    }
+
+    /// Topics are read in no common order, so a job may come after its own report.
+    fn queued(&self, txn: &mut RwTxn, job: &AuditJob) -> Result<(), StageError> {
+        if self.standings.get_or_put(txn, &job.id, &Standing::Queued)?.is_none()
+            && job.origin == JobOrigin::User
+        {
+            self.waiting.put(txn, &job.id, &now_ms())?;
+        }
+        Ok(())
+    }
+
+    fn reported(&self, txn: &mut RwTxn, event: ReportEvent) -> Result<(), StageError> {
+        let id = event.job_id.as_str();
+        self.waiting.delete(txn, id)?;
+        let standing = match event.outcome {
+            _ if self.is_done(txn, id)? => return Ok(()),
+            JobOutcome::Failed { reason } => Standing::Failed(reason),
+            JobOutcome::Done { report } => {
+                self.reports.put(txn, id, &report)?;
+                Standing::Done {
+                    digest: Digest::of(&report),
+                    behind_proxy: Digest::of(&report.behind_proxy()),
+                }
+            }
+        };
+        Ok(self.standings.put(txn, id, &standing)?)
+    }
+}
+
+impl Stage for AuditView {
+    fn name(&self) -> &'static str {
+        "gateway-audits"
+    }
+
+    fn inputs(&self) -> &'static [Topic] {
+        &[Topic::Contracts, Topic::AuditJobs, Topic::Reports]
+    }
+
+    fn handle(&mut self, record: &Record, step: &mut Step) -> Result<(), StageError> {
+        match record.topic {
+            Topic::Contracts => self.contracts.put(&mut step.txn, &record.decode()?),
+            Topic::AuditJobs => self.queued(&mut step.txn, &record.decode()?),
+            _ => self.reported(&mut step.txn, record.decode()?),
+        }
+    }
+
+    fn flush(&mut self, step: &mut Step) -> Result<(), StageError> {
+        let mut lost = Vec::new();
+        for entry in self.waiting.iter(&step.txn)? {
+            let (id, since_ms) = entry?;
+            lost.extend((now_ms().saturating_sub(since_ms) > LOST_AFTER_MS).then(|| id.to_owned()));
+        }
+        for id in lost {
+            self.waiting.delete(&mut step.txn, &id)?;
+        }
+        Ok(())
+    }
+}
