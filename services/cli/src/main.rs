@@ -4,8 +4,10 @@
 
 mod auditing;
 mod commands;
+mod deployed;
 mod models;
 mod options;
+mod pipeline;
 
 use std::{io::IsTerminal, process::ExitCode};
 

@@ -84,7 +84,7 @@ impl Args {
     }
 }
 
-fn describe(advice: &Advice) -> String {
+pub(super) fn describe(advice: &Advice) -> String {
     let Advice { action, policy, chain_id, block, .. } = advice;
     let why = match (advice.reason, action) {
         (Reason::Policy, Action::Submit) => {

@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Audit {
-    /// A .sol file, a Foundry, Hardhat or plain folder, standard JSON, or an explorer's JSON
+    /// A .sol file, a Foundry, Hardhat or plain folder, standard JSON, an explorer's JSON, or an address
     target: PathBuf,
     /// Apply the verified edits
     #[arg(long, conflicts_with = "no_verify")]
@@ -40,6 +40,8 @@ pub struct Audit {
     build: BuildArgs,
     #[command(flatten)]
     engine: EngineArgs,
+    #[command(flatten)]
+    deployed: crate::deployed::DeployedArgs,
 }
 
 #[derive(Args)]
@@ -84,7 +86,13 @@ impl Audit {
         let baseline = self.baseline.as_deref().map(gaswise_compiler::read_json::<Report>);
         let baseline =
             baseline.transpose().context("--baseline takes a report from --format json")?;
-        let project = Project::load(&self.target, &self.build.options()).map_err(quoting_source)?;
+        let address =
+            self.target.to_str().filter(|text| text.starts_with("0x") && !self.target.exists());
+        let project = match address.and_then(|text| text.parse().ok()) {
+            Some(address) => Project::from_bundle(&self.deployed.source_of(address)?),
+            None => Project::load(&self.target, &self.build.options()),
+        };
+        let project = project.map_err(quoting_source)?;
         ensure!(
             !self.fix || project.files.values().any(|file| file.disk.is_some()),
             "--fix edits source files, and this source is not in any; use --format diff"

@@ -2,10 +2,14 @@
 
 mod advise;
 mod audit;
+mod audit_job;
 mod backtest;
+mod dead_letters;
+mod demo;
 mod eval;
 mod history;
 mod kb;
+mod run;
 mod verify;
 
 use clap::Subcommand;
@@ -20,8 +24,12 @@ pub enum Command {
     Wait(advise::Args),
     /// Compares fee-timing policies on a file of blocks, at equal mean wait
     Backtest(backtest::Args),
+    /// Runs the whole pipeline on a simulated chain: advice, a deployment and its audit
+    Demo(demo::Args),
+    /// Follows a chain: gives fee advice, and audits new contracts
+    Run(Box<crate::pipeline::PipelineOptions>),
     /// Finds gas waste in Solidity, and runs and measures each rewrite
-    Audit(audit::Audit),
+    Audit(Box<audit::Audit>),
     /// Compares anyone's rewrite with the original, and measures it
     Verify(verify::Verify),
     /// Scores audits against labelled cases
@@ -30,6 +38,10 @@ pub enum Command {
     History(history::Args),
     /// Reads and changes the knowledge base of gas waste
     Kb(kb::Args),
+    /// Lists the records that stages refused, and sends them again
+    DeadLetters(dead_letters::Args),
+    #[command(hide = true)]
+    AuditJob(audit_job::Args),
 }
 
 impl Command {
@@ -38,6 +50,10 @@ impl Command {
             Self::Advise(args) => args.advise(),
             Self::Wait(args) => args.wait(),
             Self::Backtest(args) => args.run(),
+            Self::Demo(args) => args.run(),
+            Self::Run(options) => run::run(*options),
+            Self::DeadLetters(args) => args.run(),
+            Self::AuditJob(args) => args.run(),
             Self::Audit(args) => args.run(),
             Self::Verify(args) => args.run(),
             Self::Eval(args) => args.run(),

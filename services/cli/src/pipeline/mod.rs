@@ -1,0 +1,11 @@
+//! Starts the stages that `run` and `demo` ask for, each on its own thread.
+
+mod connection;
+mod options;
+mod source;
+mod threads;
+mod wiring;
+
+pub use connection::{BusOptions, ExplorerOptions};
+pub use options::{PipelineOptions, StageName};
+pub use wiring::Pipeline;
