@@ -10,13 +10,13 @@ use crate::{
     check::{self, Narrator},
     evm::{Interfaces, World},
     program::Program,
-    search::{Corpus, Dictionary, Search, Setup},
+    search::{Corpus, Dictionary, Node, Search, Setup},
 };
 
-/// Instructions to explore for: a base, and more for each byte of code up to the size limit's double.
+/// Instructions to explore for: a base, and more for each byte of code.
 const BASE_BUDGET: u64 = 4_000_000;
 const BUDGET_PER_BYTE: u64 = 2_000;
-const COUNTED_BYTES: usize = 49_152;
+
 const THOROUGH_FACTOR: u64 = 6;
 const DEPLOYMENT_BUDGET: u64 = 60_000_000;
 /// How many everyday calls of each function to add for measuring gas, and how often to try.
@@ -58,9 +58,7 @@ impl Baseline {
         let mut search = Search::new(&setup, corpus, (), options.seed);
         deploy(&mut search)?;
 
-        let bytes: usize =
-            program.contracts.iter().map(|contract| contract.runtime.bytes.len()).sum();
-        let budget = BASE_BUDGET + BUDGET_PER_BYTE * bytes.min(COUNTED_BYTES) as u64;
+        let budget = BASE_BUDGET + BUDGET_PER_BYTE * program.size();
         let budget =
             if options.effort == Effort::Thorough { budget * THOROUGH_FACTOR } else { budget };
         initialize(&mut search);
@@ -187,9 +185,13 @@ fn sample(search: &mut Search<()>) {
             let style = search.style(state, 0);
             let step = search.fresh_step(index, style);
             let trial = search.pursue(state, step, 4, false);
-            if let Some(mut trial) =
-                trial.filter(|t| t.node.succeeded() && t.node.step().is_ordinary())
-            {
+            let everyday = |node: &Node| {
+                let acts = !function.writes
+                    || node.run().changes_state()
+                    || !node.run().effects.is_empty();
+                node.succeeded() && node.step().is_ordinary() && acts
+            };
+            if let Some(mut trial) = trial.filter(|trial| everyday(&trial.node)) {
                 search.keep(&mut trial);
                 wanted -= 1;
             }

@@ -22,6 +22,17 @@ struct Target {
     line: Line,
     aborts: bool,
     ran: bool,
+    /// It ran in a call that failed.
+    ran_in_vain: bool,
+    /// Its function ran in a call that succeeded.
+    function_ran: bool,
+}
+
+impl Target {
+    /// A branch such as `return false` may only ever lead to a revert.
+    fn counts(&self) -> bool {
+        self.ran || self.ran_in_vain && self.function_ran
+    }
 }
 
 #[derive(Default)]
@@ -94,7 +105,13 @@ impl Aim {
         for &(instruction, index) in placed.iter().filter(|(_, index)| changed[*index]) {
             let target = *targets.entry(index).or_insert_with(|| {
                 let line = Line { file: file.1.into(), line: clauses[index].line, side };
-                self.targets.push(Target { line, aborts: clauses[index].aborts(), ran: false });
+                self.targets.push(Target {
+                    line,
+                    aborts: clauses[index].aborts(),
+                    ran: false,
+                    ran_in_vain: false,
+                    function_ran: false,
+                });
                 self.targets.len() - 1
             });
             let block = marks.blocks.entry(instruction.block).or_default();
@@ -128,7 +145,10 @@ impl Aim {
     /// Notes the changed code that a run went through, and tells whether any of it was new. What a
     /// failed call did was rolled back and not compared, so there only a `revert` counts.
     pub fn note(&mut self, side: Side, run: &Run) -> bool {
-        let blocks = &self.sides[side as usize].blocks;
+        if self.all_ran() {
+            return false;
+        }
+        let Marks { blocks, neighbours, .. } = &self.sides[side as usize];
         let compared = run.succeeded() && !run.reentry_failed;
         let mut new = false;
         for &target in run.hits.iter().filter_map(|(site, _)| blocks.get(site)).flatten() {
@@ -136,8 +156,24 @@ impl Aim {
             if !target.ran && (compared || target.aborts) {
                 (target.ran, new) = (true, true);
             }
+            target.ran_in_vain = true;
+        }
+        for &target in run
+            .hits
+            .iter()
+            .filter(|_| compared)
+            .filter_map(|(site, _)| neighbours.get(site))
+            .flatten()
+        {
+            self.targets[target].function_ran = true;
         }
         new
+    }
+
+    /// Numbers for the changed clauses that a run went through.
+    pub fn passed<'a>(&'a self, side: Side, run: &'a Run) -> impl Iterator<Item = usize> + 'a {
+        let blocks = &self.sides[side as usize].blocks;
+        run.hits.iter().filter_map(|(site, _)| blocks.get(site)).flatten().copied()
     }
 
     pub fn all_ran(&self) -> bool {
@@ -154,9 +190,10 @@ impl Aim {
                 .map(|target| target.line.clone())
                 .collect()
         };
-        let missed =
-            lines(|target| !(target.ran || target.aborts && target.line.side == Side::Original));
-        let ran = lines(|target| target.ran).difference(&missed).cloned().collect();
+        let missed = lines(|target| {
+            !(target.counts() || target.aborts && target.line.side == Side::Original)
+        });
+        let ran = lines(Target::counts).difference(&missed).cloned().collect();
         (ran, missed.into_iter().collect())
     }
 }

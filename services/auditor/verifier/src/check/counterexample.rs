@@ -34,14 +34,20 @@ pub fn describe(pair: &Pair, replay: &Replay) -> Counterexample {
         ),
         Difference::Storage(mismatches) => {
             let mismatch = &mismatches[0];
+            let label = mismatch.field.as_ref().and_then(|(side, field)| {
+                Some(&pair.storage.layout(mismatch.contract?, *side)?.types[field.ty].label)
+            });
+            let label = label.map_or("bytes32", String::as_str);
             let when = mismatch
                 .during
                 .map(|callee| format!(", while {} is being called", narrate::address(callee)));
             (
                 variable(pair, mismatch, true) + &when.unwrap_or_default(),
-                mismatch
-                    .values
-                    .map(|value| value.map_or("has no such variable".into(), narrate::word)),
+                mismatch.values.map(|value| {
+                    value.map_or("has no such variable".into(), |value| {
+                        narrate::stored(label, value)
+                    })
+                }),
             )
         }
     };

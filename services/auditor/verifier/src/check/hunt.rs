@@ -1,16 +1,22 @@
 //! The search that is aimed at one rewrite's changes.
 
+use std::{cmp::Reverse, collections::BTreeMap};
+
 use super::referee::Referee;
 use crate::{
     Effort, Side,
+    evm::Run,
     search::{Node, Search, Watcher},
 };
 
-/// Instructions, on both sides together.
-const QUICK_BUDGET: u64 = 5_000_000;
-const THOROUGH_BUDGET: u64 = 80_000_000;
+/// Instructions, on both sides together: a base, and more for each byte of code.
+const BASE_BUDGET: u64 = 5_000_000;
+const BUDGET_PER_BYTE: u64 = 400;
+const THOROUGH_FACTOR: u64 = 16;
 /// A long sequence of one call is tried only for calls cheaper than this.
 const REPEATABLE_COST: u64 = 4_000;
+/// Past a `uint8` counter.
+const LONG_REPEAT: usize = 260;
 
 type Hunt<'a, 'b> = Search<'a, Referee<'b>>;
 
@@ -21,7 +27,8 @@ pub fn hunt(search: &mut Hunt, effort: Effort) {
     for index in 0..search.corpus.nodes.len() {
         search.note_replayed(index);
     }
-    let budget = if effort == Effort::Thorough { THOROUGH_BUDGET } else { QUICK_BUDGET };
+    let budget = BASE_BUDGET + BUDGET_PER_BYTE * search.setup.program.size();
+    let budget = if effort == Effort::Thorough { budget * THOROUGH_FACTOR } else { budget };
     // Changed code that the baseline missed is first searched for by honest means.
     around(search, budget, true);
     around(search, budget, false);
@@ -30,19 +37,25 @@ pub fn hunt(search: &mut Hunt, effort: Effort) {
     }
     search.seeding = true;
     around(search, budget, true);
-    if search.corpus.nodes.iter().any(|node| node.seeded)
-        && search.watcher.firsts.iter().any(|node| node.seeded)
-    {
+    if search.watcher.firsts.iter().any(|node| node.seeded) {
         around(search, budget / 2, false);
     }
 }
 
-/// The kept calls that enter a changed function, grouped by the function called and its success.
+/// The kept calls that come near the changes, in groups that share the effort: one for each
+/// function that is called and its outcome, and one for each changed clause.
+#[derive(Default)]
 struct Starts {
-    groups: Vec<Vec<usize>>,
-    /// The groups that have any.
-    filled: Vec<usize>,
+    groups: BTreeMap<Group, Vec<usize>>,
+    /// Each group as often as its weight.
+    tickets: Vec<Group>,
     scanned: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Group {
+    Function(usize, bool),
+    Clause(usize),
 }
 
 impl Starts {
@@ -50,38 +63,49 @@ impl Starts {
         let aim = &search.watcher.aim;
         for (index, node) in search.corpus.nodes.iter().enumerate().skip(self.scanned) {
             let Some(rewrite) = &node.rewrite else { continue };
-            if aim.approaches(Side::Original, node.run(), missed)
-                || aim.approaches(Side::Rewrite, &rewrite.run, missed)
-            {
-                let group = 2 * node.function() + usize::from(node.succeeded());
-                if self.groups[group].is_empty() {
-                    // A call that works is the better start, and a deployment the dearer one.
-                    let weight = if node.succeeded() && node.parent.is_some() { 4 } else { 1 };
-                    self.filled.extend(std::iter::repeat_n(group, weight));
+            let runs = [(Side::Original, node.run()), (Side::Rewrite, &*rewrite.run)];
+            if !runs.iter().any(|(side, run)| aim.approaches(*side, run, missed)) {
+                continue;
+            }
+            // A call that works is the better start, and a deployment the dearer one.
+            let weight = if node.succeeded() && node.parent.is_some() { 4 } else { 1 };
+            self.add(Group::Function(node.function(), node.succeeded()), weight, index);
+            for (side, run) in runs.into_iter().filter(|_| !missed && node.succeeded()) {
+                for clause in aim.passed(side, run) {
+                    self.add(Group::Clause(clause), weight, index);
                 }
-                self.groups[group].push(index);
             }
         }
         self.scanned = search.corpus.nodes.len();
+    }
+
+    fn add(&mut self, group: Group, weight: usize, node: usize) {
+        let nodes = self.groups.entry(group).or_default();
+        if nodes.is_empty() {
+            self.tickets.extend(std::iter::repeat_n(group, weight));
+        }
+        if nodes.last() != Some(&node) {
+            nodes.push(node);
+        }
     }
 }
 
 /// Varies calls that enter changed functions. With `missed`, only until all changed code has run.
 fn around(search: &mut Hunt, budget: u64, missed: bool) {
-    let groups = vec![Vec::new(); 2 * search.setup.program.functions.len()];
-    let mut starts = Starts { groups, filled: Vec::new(), scanned: 0 };
+    let mut starts = Starts::default();
     let end = search.spent + budget;
     while search.spent < end
         && !search.watcher.is_done()
         && !(missed && search.watcher.aim.all_ran())
     {
         starts.update(search, missed);
-        let start = search.dice.pick(&starts.filled).and_then(|&group| {
+        let start = search.dice.pick(&starts.tickets).and_then(|group| {
             let mut pick = || search.dice.pick(&starts.groups[group]).copied();
-            // The cheaper of two, so that long loops do not use up the budget.
+            // The one of two that does more, unless its long loops would use up the budget.
+            let rank = |run: &Run| (run.cost / 20_000, Reverse(run.changed_slots));
             [pick()?, pick()?]
                 .into_iter()
-                .min_by_key(|&index| search.corpus.nodes[index].run().cost / 20_000)
+                .min_by_key(|&index| rank(search.corpus.nodes[index].run()))
         });
         match start.filter(|_| search.dice.percent(85)) {
             Some(start) => search.vary(start),
@@ -106,7 +130,8 @@ fn repeat_calls(search: &mut Hunt, budget: u64) {
                 .rev()
                 .filter(|&&i| usable(&search.corpus.nodes[i]));
             if let Some(&call) = calls.nth(round).filter(|_| search.spent < end) {
-                search.repeat(call);
+                search.repeat(call, LONG_REPEAT);
+                search.corpus.settle();
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Writes calls, data and effects as a Solidity developer reads them.
 
 use alloy_dyn_abi::{DynSolType, DynSolValue, EventExt, FunctionExt, JsonAbiExt};
-use alloy_primitives::{Address, Log, Selector, U256, hex};
+use alloy_primitives::{Address, I256, Log, Selector, U256, hex};
 
 use crate::{
     actors::{self, CONTRACT, PROXY},
@@ -225,15 +225,28 @@ pub fn address(address: Address) -> String {
 }
 
 /// A stored word, whose type may be unknown.
-pub fn word(word: U256) -> String {
+fn word(word: U256) -> String {
     actors::recognise(word).and_then(actors::name).map_or_else(|| number(word), Into::into)
+}
+
+/// A stored value, given the label of its type.
+pub fn stored(label: &str, value: U256) -> String {
+    match label.trim_end_matches(|c: char| c.is_ascii_digit()) {
+        "bool" => (!value.is_zero()).to_string(),
+        "int" => I256::from_raw(value).to_string(),
+        "bytes" | "string" => format!("{value:#066x}"),
+        kind if kind.starts_with("address") || kind.starts_with("contract ") => {
+            address(actors::from_word(value))
+        }
+        _ => number(value),
+    }
 }
 
 /// A mapping's key, given the label of its type.
 pub fn key(label: &str, key: &[u8]) -> String {
     match U256::try_from_be_slice(key) {
         _ if label.starts_with("string") => format!("{:?}", String::from_utf8_lossy(key)),
-        Some(key) if !label.starts_with("bytes") => word(key),
+        Some(key) if !label.starts_with("bytes") => stored(label, key),
         _ => bytes(key),
     }
 }

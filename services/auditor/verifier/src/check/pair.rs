@@ -85,6 +85,9 @@ impl<'a> Pair<'a> {
         let seeds = step.seeds.iter().map(|seed| self.storage.translate(&original.world, seed));
         let world = world.before(step, transaction.to, &seeds.collect::<Option<Vec<_>>>()?);
         let run = Arc::new(self.machine.run(&world, transaction, Some(&original.run)));
+        if original.run.reentry_starved || run.reentry_starved {
+            return None;
+        }
         let rewrite = Played { run, world };
 
         let difference = visible([original, &rewrite]).or_else(|| {

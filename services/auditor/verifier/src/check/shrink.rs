@@ -1,6 +1,6 @@
 //! Cuts a counterexample down to the calls that matter.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use alloy_primitives::U256;
 
@@ -8,7 +8,7 @@ use super::pair::{Difference, Pair};
 use crate::{
     evm::{Machine, Transaction, World},
     search::Played,
-    step::Step,
+    step::{Step, leaves, leaves_mut, set_word},
 };
 
 /// Instructions to spend on it.
@@ -38,16 +38,9 @@ pub fn shrink(pair: &mut Pair, steps: &[Arc<Step>], strict: bool) -> Option<Repl
     let mut best = shrinker.replay(steps)?;
     shrinker.strict = !best.difference.is_visible();
 
-    for index in (1..best.transactions.len().saturating_sub(1)).rev() {
-        shrinker.try_edit(&mut best, |steps| {
-            if index + 1 < steps.len() {
-                // Its time passes all the same.
-                let wait = steps.remove(index).wait;
-                Arc::make_mut(&mut steps[index]).wait += wait;
-            }
-        });
-    }
-    let simplifications: [fn(&mut Step); 10] = [
+    shrinker.drop_calls(&mut best);
+    let simplifications: [fn(&mut Step); 11] = [
+        |step| step.call.instance = 0,
         |step| step.reentry = None,
         |step| step.mood = 0,
         |step| step.answers.clear(),
@@ -66,10 +59,48 @@ pub fn shrink(pair: &mut Pair, steps: &[Arc<Step>], strict: bool) -> Option<Repl
             });
         }
     }
+    shrinker.drop_calls(&mut best);
+    shrinker.round_numbers(&mut best);
     Some(best)
 }
 
 impl Shrinker<'_, '_> {
+    /// Drops every call that it can between deployment and the last.
+    fn drop_calls(&mut self, best: &mut Replay) {
+        for index in (1..best.transactions.len().saturating_sub(1)).rev() {
+            self.try_edit(best, |steps| {
+                if index + 1 < steps.len() {
+                    // Its time passes all the same.
+                    let wait = steps.remove(index).wait;
+                    Arc::make_mut(&mut steps[index]).wait += wait;
+                }
+            });
+        }
+    }
+
+    /// Puts a short number in place of each long one, wherever that one occurs.
+    fn round_numbers(&mut self, best: &mut Replay) {
+        let arguments = best
+            .transactions
+            .iter()
+            .flat_map(|transaction| leaves(&transaction.step.call.arguments));
+        let numbers: BTreeSet<_> = arguments.filter_map(|leaf| Some(leaf.as_uint()?.0)).collect();
+        for long in numbers.into_iter().filter(|number| number.bit_len() > 20) {
+            for short in [1, 1000].map(U256::from) {
+                self.try_edit(best, |steps| {
+                    let arguments = steps
+                        .iter_mut()
+                        .flat_map(|step| leaves_mut(&mut Arc::make_mut(step).call.arguments));
+                    for leaf in arguments
+                        .filter(|leaf| leaf.as_uint().is_some_and(|(number, _)| number == long))
+                    {
+                        set_word(leaf, short);
+                    }
+                });
+            }
+        }
+    }
+
     fn try_edit(&mut self, best: &mut Replay, edit: impl FnOnce(&mut Vec<Arc<Step>>)) {
         let steps: Vec<_> =
             best.transactions.iter().map(|transaction| Arc::clone(&transaction.step)).collect();

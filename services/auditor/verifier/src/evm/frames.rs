@@ -20,6 +20,8 @@ use crate::{
 };
 
 const STIPEND: u64 = 2300;
+/// A call with less than this was given a limit by the contract.
+const AMPLE_GAS: u64 = 5_000_000;
 const ECRECOVER: Address = Address::with_last_byte(1);
 const ECRECOVER_GAS: u64 = 3000;
 /// `Error("refused")`.
@@ -263,6 +265,8 @@ impl Tracer {
             self.run.pauses.truncate(pauses);
             self.born.truncate(born);
         }
+        let rationed = result.gas.limit() < AMPLE_GAS && matches!(frame.role, Role::Reentry { .. });
+        self.run.reentry_starved |= rationed && result.result.is_halt();
         match frame.role {
             Role::Outside(answer) if success => result.output = answer,
             // What a static callee reads shows only in what it answers.

@@ -251,6 +251,7 @@ impl Machine {
             {
                 run.nonces.push((address, account.info.nonce));
             }
+            run.changed_slots += account.changed_storage_slots().count();
             if account.is_selfdestructed() {
                 run.destroyed.push(address);
             }

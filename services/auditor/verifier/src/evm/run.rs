@@ -17,6 +17,8 @@ pub struct Run {
     /// In order, without those that were rolled back.
     pub effects: Vec<Effect>,
     pub writes: Vec<Write>,
+    /// How many slots ended with another value than they had.
+    pub changed_slots: usize,
     /// The outgoing calls, static ones too, during which others could read storage.
     pub pauses: Vec<Pause>,
     pub balances: Vec<(Address, U256)>,
@@ -36,6 +38,8 @@ pub struct Run {
     pub openings: usize,
     /// A call back into the contract failed.
     pub reentry_failed: bool,
+    /// It failed for want of gas, which says nothing about behaviour.
+    pub reentry_starved: bool,
     pub uses_transient_storage: bool,
 
     pub preimages: Preimages,
@@ -103,6 +107,8 @@ pub struct Pause {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Read {
+    /// How many instructions had run.
+    pub at: u64,
     pub site: Site,
     pub address: Address,
     pub slot: U256,
@@ -112,6 +118,8 @@ pub struct Read {
 /// The operands of a comparison or subtraction.
 #[derive(Clone, Copy, Debug)]
 pub struct Test {
+    /// How many instructions had run.
+    pub at: u64,
     /// The authored instruction that it belongs to.
     pub site: Site,
     /// False inside the compiler's own helpers.
@@ -127,7 +135,7 @@ impl Run {
 
     pub fn changes_state(&self) -> bool {
         let moved = !self.balances.is_empty() || !self.destroyed.is_empty();
-        self.succeeded() && (moved || !self.writes.is_empty() || !self.created.is_empty())
+        self.succeeded() && (moved || self.changed_slots > 0 || !self.created.is_empty())
     }
 
     pub fn outgoing(&self) -> impl Iterator<Item = &Outgoing> {

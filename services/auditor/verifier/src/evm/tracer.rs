@@ -123,6 +123,14 @@ impl Tracer {
             (op::LT | op::GT | op::SLT | op::SGT | op::EQ | op::SUB | op::XOR, Some(site)) => {
                 self.compare(opcode, site, operand(0), operand(1));
             }
+            // The optimizer turns `x != c` into a jump on `x + (-c)`.
+            (op::ADD, Some(site)) if decides_a_jump(&interpreter.bytecode.bytes_slice()[pc..]) => {
+                for (constant, other) in [(operand(0), operand(1)), (operand(1), operand(0))] {
+                    if constant.bit_len() > 200 {
+                        self.compare(opcode, site, other, constant.wrapping_neg());
+                    }
+                }
+            }
             (op::SLOAD, Some(site)) => {
                 self.visit(site);
                 self.pending = Some((opcode, operand(0), U256::ZERO));
@@ -160,7 +168,7 @@ impl Tracer {
         if self.run.last_site != 0 && !mask {
             push_bounded(
                 &mut self.run.tests,
-                Test { site: self.run.last_site, authored, left, right },
+                Test { at: self.run.cost, site: self.run.last_site, authored, left, right },
             );
         }
     }
@@ -171,7 +179,13 @@ impl Tracer {
         let address = interpreter.input.target_address;
         match opcode {
             op::SLOAD => {
-                let read = Read { site: self.run.last_site, address, slot: first, value: result };
+                let read = Read {
+                    at: self.run.cost,
+                    site: self.run.last_site,
+                    address,
+                    slot: first,
+                    value: result,
+                };
                 push_bounded(&mut self.run.reads, read);
             }
             op::EXTCODEHASH => {
@@ -207,6 +221,15 @@ pub fn forwards_gas(opcode: u8) -> bool {
     matches!(opcode, op::CALL | op::CALLCODE | op::DELEGATECALL | op::STATICCALL)
 }
 
+fn decides_a_jump(code: &[u8]) -> bool {
+    matches!(
+        code,
+        [_, op::PUSH1, _, op::JUMPI, ..]
+            | [_, op::PUSH2, _, _, op::JUMPI, ..]
+            | [_, op::PUSH3, _, _, _, op::JUMPI, ..]
+    )
+}
+
 fn push_bounded<T>(log: &mut Vec<T>, entry: T) {
     if log.len() == LOG_LIMIT {
         log.drain(LOG_LIMIT / 3..LOG_LIMIT * 2 / 3);
@@ -226,6 +249,7 @@ static WATCHED: [bool; 256] = {
         op::EQ,
         op::SUB,
         op::XOR,
+        op::ADD,
         op::SLOAD,
         op::SSTORE,
         op::TSTORE,

@@ -82,6 +82,13 @@ impl Program {
         self.contracts.iter().flat_map(|contract| [&contract.creation, &contract.runtime])
     }
 
+    /// Bytes of runtime code, as far as they earn a longer search.
+    pub fn size(&self) -> u64 {
+        const TWICE_THE_LIMIT: usize = 49_152;
+        let bytes: usize = self.contracts.iter().map(|contract| contract.runtime.bytes.len()).sum();
+        bytes.min(TWICE_THE_LIMIT) as u64
+    }
+
     pub fn find(&self, id: &ContractId) -> Option<&Contract> {
         self.contracts.iter().find(|contract| contract.id == *id)
     }

@@ -47,6 +47,7 @@ pub fn note(known: &mut HashSet<u64>, realm: u64, step: &Step, run: &Run) -> boo
         slots.sort_unstable();
         slots.dedup();
         add(7, function, if run.writes.len() <= 16 { slots.len() as u64 } else { 17 });
+        add(9, function, run.changed_slots.min(8) as u64);
         for write in run.writes.iter().take(16) {
             let variable = run.preimages.origin(write.slot).root;
             if variable.bit_len() <= 64 {
@@ -70,7 +71,8 @@ fn bucket(count: usize) -> u64 {
 fn magnitude(value: U256) -> u64 {
     match value.bit_len() {
         0..=2 => value.to(),
-        3..=255 => 4,
-        _ => 5,
+        3..=16 => 4,
+        17..=255 => 5,
+        _ => 6,
     }
 }

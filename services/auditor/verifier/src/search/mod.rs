@@ -3,6 +3,7 @@
 mod corpus;
 mod dictionary;
 mod features;
+mod history;
 mod mutate;
 mod prepare;
 mod seed;

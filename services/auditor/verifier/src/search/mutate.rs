@@ -5,7 +5,7 @@ use alloy_primitives::{Bytes, U256};
 
 use super::{
     Node, Search, State, Watcher,
-    values::{LONGEST_ARRAY, Style, arguments_mut},
+    values::{ETHER, LONGEST_ARRAY, Style, arguments_mut},
 };
 use crate::{
     actors::{self, STAND_INS},
@@ -37,6 +37,16 @@ impl<W: Watcher> Search<'_, W> {
             }
         }
         step
+    }
+
+    /// The call with something in place of an amount of nothing.
+    pub fn enlarge(&mut self, earlier: &Node) -> Option<Step> {
+        let mut step = earlier.step().clone();
+        let mut zeros = leaves_mut(&mut step.call.arguments);
+        zeros.retain(|leaf| leaf.as_uint().is_some_and(|(value, _)| value.is_zero()));
+        let amount = U256::from(self.dice.one_of([1, 100, 12_345, 1_000_003, ETHER]));
+        let index = self.dice.below(zeros.len());
+        set_word(zeros.get_mut(index)?, amount).then_some(step)
     }
 
     fn change_argument(&mut self, step: &mut Step, style: Style) {

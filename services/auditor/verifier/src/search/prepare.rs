@@ -6,13 +6,13 @@ use alloy_primitives::U256;
 use super::{Node, Search, State, Trial, Watcher, steer::Wish};
 use crate::{
     actors,
-    evm::Read,
-    step::{Call, Step, leaves_mut, set_word, word_of},
+    evm::{Read, World},
+    step::{Call, Step, leaves, leaves_mut, set_word, word_of},
     storage::Origin,
 };
 
 /// Calls further back than this are not changed, since everything after them has to run again.
-const REWRITABLE: usize = 10;
+pub const REWRITABLE: usize = 10;
 
 impl<W: Watcher> Search<'_, W> {
     pub fn pick_read(&mut self, trial: &Node) -> Option<Read> {
@@ -37,31 +37,61 @@ impl<W: Watcher> Search<'_, W> {
         self.rekey(&mut step.call, &wanted.keys, &entry).then_some(step)
     }
 
+    /// What a comparison wanted of a value that was read.
+    pub fn wish_for(&mut self, trial: &Node, read: &Read) -> Option<Wish> {
+        // The value may be one of several that are packed in the slot.
+        let holds = |part: U256| {
+            let mask = U256::MAX >> (256 - 8 * part.byte_len().max(1));
+            read.value == part || (0..32).any(|byte| (read.value >> (8 * byte)) & mask == part)
+        };
+        let later = trial.run().tests.iter().filter(|test| test.at > read.at).take(8);
+        let pairs: Vec<_> = later.flat_map(|t| [(t.left, t.right), (t.right, t.left)]).collect();
+        let exact = pairs.iter().find(|(from, to)| *from == read.value && from != to);
+        let &(from, to) = exact.or_else(|| pairs.iter().find(|(from, _)| holds(*from)))?;
+        let to = match self.dice.below(4) {
+            _ if to.bit_len() > 128 && from != to => to,
+            0 if to > from => to << 2,
+            _ => self.nudge(to),
+        };
+        Some(Wish { from, to })
+    }
+
     /// Makes a call that writes what this one read, and returns the state after it.
     pub fn write_first(&mut self, trial: &Node) -> Option<State> {
-        let wanted = self.pick_origin(trial)?;
+        let read = self.pick_read(trial)?;
+        let wanted = trial.run().preimages.origin(read.slot);
+        let writers = self.corpus.writers.get(&wanted.root)?;
+        let choices = [*self.dice.pick(writers)?, *self.dice.pick(writers)?];
+        // Deploying again is dear, and a call with tricks is less likely to work twice.
+        let writer = choices.map(|index| &self.corpus.nodes[index]).into_iter();
         let writer =
-            self.corpus.nodes[*self.dice.pick(self.corpus.writers.get(&wanted.root)?)?].clone();
-        let mut step = match self.dice.percent(35) {
+            writer.min_by_key(|node| (node.parent.is_none(), !node.step().is_ordinary()))?.clone();
+        let mut step = match self.dice.percent(20) {
             true => self.mutate(&writer, trial.parent),
             false => writer.step().clone(),
         };
-        if let Some(entry) = writer.memory.written.iter().find(|entry| entry.root == wanted.root) {
+        let entries: Vec<_> =
+            writer.memory.written.iter().filter(|entry| entry.root == wanted.root).collect();
+        if let Some(entry) = self.dice.pick(&entries) {
             self.rekey(&mut step.call, &entry.keys, &wanted.keys);
         }
-        // The value that the guard wants may be one that the writer takes as an argument.
-        if let Some(test) = self.pick_test(trial).filter(|_| self.dice.percent(50)) {
-            let to = self.wishes(test)[0].to;
-            let stored = writer
-                .run()
-                .writes
-                .iter()
-                .find(|w| writer.run().preimages.origin(w.slot).root == wanted.root);
-            if !stored.is_some_and(|write| self.replace(&mut step, Wish { from: write.value, to }))
+        // The value that the guard wants may be one that the writer takes or is paid.
+        if let Some(Wish { to, .. }) = self.wish_for(trial, &read).filter(|_| self.dice.percent(75))
+        {
+            let given = leaves(&step.call.arguments).into_iter().filter_map(word_of);
+            let alike =
+                |word: &U256| actors::recognise(*word).is_some() == actors::recognise(to).is_some();
+            let given: Vec<_> = given
+                .chain([step.call.value])
+                .filter(alike)
+                .filter(|w| !wanted.keys.contains(w))
+                .collect();
+            let stored = given.iter().find(|word| {
+                !word.is_zero() && writer.run().writes.iter().any(|w| w.value == **word)
+            });
+            if let Some(&from) = stored.filter(|_| self.dice.percent(70)).or(self.dice.pick(&given))
             {
-                let mut leaves = leaves_mut(&mut step.call.arguments);
-                let index = self.dice.below(leaves.len());
-                leaves.get_mut(index).map(|leaf| set_word(leaf, to));
+                self.replace(&mut step, Wish { from, to });
             }
         }
         if writer.parent.is_none() {
@@ -74,7 +104,7 @@ impl<W: Watcher> Search<'_, W> {
     /// Changes an earlier call that supplied the compared value, or else any, and plays on from it.
     pub fn change_history(&mut self, trial: &Node) -> Option<State> {
         let earlier: Vec<_> = self.corpus.history(trial.parent).take(REWRITABLE).cloned().collect();
-        if let Some(test) = self.pick_test(trial).filter(|_| self.dice.percent(60)) {
+        if let Some(test) = self.pick_test(trial).filter(|_| self.dice.percent(40)) {
             for wish in self.wishes(test) {
                 for node in &earlier {
                     let mut step = node.step().clone();
@@ -84,13 +114,24 @@ impl<W: Watcher> Search<'_, W> {
                 }
             }
         }
-        let variable = self.pick_origin(trial)?.root;
-        let writers: Vec<_> = earlier
-            .iter()
-            .filter(|n| n.memory.written.iter().any(|w| w.root == variable))
-            .collect();
-        let node = *self.dice.pick(&writers)?;
-        let step = self.mutate(node, node.parent);
+        let read = self.pick_read(trial)?;
+        let wrote = |node: &&Node| {
+            node.run().writes.iter().any(|w| (w.address, w.slot) == (read.address, read.slot))
+        };
+        let writers: Vec<_> = earlier.iter().rev().filter(wrote).collect();
+        let node = *self.dice.pick_late(&writers)?;
+        // What that call added to the slot may be in proportion to one of its arguments.
+        let stored = |world: &World| world.load(read.address, read.slot);
+        let added =
+            stored(&node.original.world).wrapping_sub(stored(self.corpus.world(node.parent)));
+        let wish = self.wish_for(trial, &read).filter(|_| self.dice.percent(60));
+        let scaled = wish.and_then(|Wish { from, to }| {
+            self.extrapolate(
+                node,
+                Wish { from: added, to: added.wrapping_add(to).wrapping_sub(from) },
+            )
+        });
+        let step = scaled.unwrap_or_else(|| self.mutate(node, node.parent));
         self.replay(trial.parent, node.depth, step)
     }
 

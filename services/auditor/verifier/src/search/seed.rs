@@ -14,7 +14,6 @@ const MAX_SEEDS: usize = 8;
 impl<W: Watcher> Search<'_, W> {
     pub fn seed(&mut self, trial: &Node) -> Option<Step> {
         let (run, world) = (trial.run(), &trial.original.world);
-        let wishes = self.pick_test(trial).map(|test| self.wishes(test));
         let read = self.pick_read(trial)?;
         let layout =
             &self.setup.program.contracts[world.contract_at(read.address)?].artifact.layout;
@@ -29,7 +28,8 @@ impl<W: Watcher> Search<'_, W> {
         let cell = field.map_or(Cell::whole(read.slot), |field| field.cell);
         let label = field.map_or("", |field| &layout.types[field.ty].label);
         let old = cell.extract(read.value);
-        let wished = wishes.into_iter().flatten().find(|wish| wish.from == old).map(|wish| wish.to);
+        let wished =
+            self.wish_for(trial, &read).filter(|wish| wish.from == old).map(|wish| wish.to);
         let value = match wished.filter(|_| self.dice.percent(70)) {
             _ if label == "bool" => old ^ U256::ONE,
             _ if label.starts_with("enum ") => wished?,

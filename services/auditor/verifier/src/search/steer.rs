@@ -202,7 +202,7 @@ impl<W: Watcher> Search<'_, W> {
     }
 
     /// Guesses that the compared value is some input plus, minus, or times a constant.
-    fn extrapolate(&mut self, trial: &Node, wish: Wish) -> Option<Step> {
+    pub fn extrapolate(&mut self, trial: &Node, wish: Wish) -> Option<Step> {
         let Wish { from, to } = wish;
         let mut step = trial.step().clone();
         let mut value = DynSolValue::Uint(step.call.value, 84);

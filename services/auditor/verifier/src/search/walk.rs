@@ -1,12 +1,10 @@
 //! Strings calls together.
 
 use super::{Node, Search, State, Trial, Watcher};
-use crate::step::Step;
+use crate::step::{Step, leaves};
 
 /// Calls are not added to a sequence longer than this, except to repeat one.
-const MAX_DEPTH: usize = 48;
-/// Past a `uint8` counter.
-const LONG_REPEAT: usize = 260;
+pub const MAX_DEPTH: usize = 48;
 
 impl<W: Watcher> Search<'_, W> {
     /// Makes a call, then up to `rounds` changed ones, each guided by the best run so far. It stops
@@ -19,44 +17,63 @@ impl<W: Watcher> Search<'_, W> {
         curious: bool,
     ) -> Option<Trial> {
         let mut best = self.attempt(state, step)?;
+        // Moving nothing gets past most guards, and tests little.
+        let writes = self.setup.program.functions[best.node.function()].writes;
+        let idle = |node: &Node| writes && !node.run().changes_state();
+        let insists = self.dice.percent(50);
+        let mut fallback = None;
         for _ in 0..rounds {
             if best.node.succeeded() && !curious {
-                break;
+                if !(insists && idle(&best.node)) || fallback.is_some() {
+                    break;
+                }
+                let Some(next) =
+                    self.enlarge(&best.node).and_then(|step| self.attempt(best.node.parent, step))
+                else {
+                    break;
+                };
+                fallback = Some(std::mem::replace(&mut best, next));
+                continue;
             }
             let Some(next) = self.retry(&best.node, rounds > 2) else { continue };
-            let progress = |trial: &Trial| (trial.node.succeeded(), trial.node.run().hits.len());
+            let progress = |node: &Node| (node.succeeded(), node.run().hits.len());
             let moved_on =
                 !best.node.succeeded() && next.node.run().last_site != best.node.run().last_site;
-            if next.kept.is_some()
-                || progress(&next) >= progress(&best)
+            if next.node.succeeded() && idle(&next.node) && insists && !best.node.succeeded() {
+                fallback = Some(next);
+            } else if next.kept.is_some()
+                || progress(&next.node) >= progress(&best.node)
                 || moved_on && self.dice.percent(20)
             {
                 best = next;
             }
         }
-        Some(best)
+        fallback.filter(|_| !best.node.succeeded()).or(Some(best))
     }
 
     fn retry(&mut self, trial: &Node, may_prepare: bool) -> Option<Trial> {
         let mut state = trial.parent;
+        // A call without numbers of its own can only be changed through the calls before it.
+        let has_numbers =
+            leaves(&trial.step().call.arguments).iter().any(|leaf| leaf.as_uint().is_some());
+        let prepares = if trial.succeeded() && has_numbers { 15 } else { 35 };
         let step = match self.dice.below(100) {
             _ if self.seeding && self.dice.percent(50) => self.seed(trial),
-            52..64 => self.aim_at_entry(trial),
-            12..34 if may_prepare && trial.depth < MAX_DEPTH => {
-                let prepared = if self.dice.percent(70) {
-                    self.write_first(trial)
-                } else {
-                    self.change_history(trial)
+            roll if roll < prepares && may_prepare && trial.depth < MAX_DEPTH => {
+                let prepared = match self.dice.percent(if trial.succeeded() { 50 } else { 80 }) {
+                    true => self.write_first(trial),
+                    false => self.change_history(trial),
                 };
                 state = prepared.unwrap_or(state);
                 prepared.map(|_| trial.step().clone())
             }
-            34..44 if !trial.run().asked.is_empty() => {
+            35..47 => self.aim_at_entry(trial),
+            47..55 if !trial.run().asked.is_empty() => {
                 let (mut step, style) = (trial.step().clone(), self.style(state, 30));
                 self.change_answer(&mut step, trial, style);
                 Some(step)
             }
-            44..52 => Some(self.mutate(trial, state)),
+            55..62 => Some(self.mutate(trial, state)),
             _ => None,
         };
         let step = step.or_else(|| self.steer(trial)).unwrap_or_else(|| self.mutate(trial, state));
@@ -124,6 +141,18 @@ impl<W: Watcher> Search<'_, W> {
 
     /// Makes a kept call again, changed, or in a changed state.
     pub fn vary(&mut self, index: usize) {
+        let node = &self.corpus.nodes[index];
+        let builds = node.parent.is_some() && node.run().changes_state() && node.depth < MAX_DEPTH;
+        match self.dice.below(100) {
+            0..8 => self.renumber(index),
+            8..11 if builds => self.encore(index),
+            11..15 if builds => self.repeat(index, 5),
+            _ => self.vary_call(index),
+        };
+        self.corpus.settle();
+    }
+
+    fn vary_call(&mut self, index: usize) -> Option<()> {
         let earlier = self.corpus.nodes[index].clone();
         let state = match self.dice.below(10) {
             _ if earlier.parent.is_none() => None,
@@ -140,25 +169,10 @@ impl<W: Watcher> Search<'_, W> {
             _ => self.mutate(&earlier, state),
         };
         let (rounds, curious) = (self.dice.one_of([0, 1, 3, 3, 6]), self.dice.percent(70));
-        if let Some(trial) = self.pursue(state, step, rounds, curious) {
-            let length = self.dice.one_of([0, 0, 0, 1, 2]);
-            self.go_on(&trial, length);
-        }
-        self.corpus.settle();
-    }
-
-    /// Makes a kept call hundreds of times in a row, for as long as it works.
-    pub fn repeat(&mut self, index: usize) {
-        let (step, mut state) = (self.corpus.nodes[index].step().clone(), Some(index));
-        for _ in 0..LONG_REPEAT {
-            let Some(trial) =
-                self.attempt(state, step.clone()).filter(|trial| trial.node.succeeded())
-            else {
-                break;
-            };
-            state = self.advance(&trial);
-        }
-        self.corpus.settle();
+        let trial = self.pursue(state, step, rounds, curious)?;
+        let length = self.dice.one_of([0, 0, 0, 1, 2]);
+        self.go_on(&trial, length);
+        Some(())
     }
 
     /// Follows a call with others, by preference ones that read what it wrote.

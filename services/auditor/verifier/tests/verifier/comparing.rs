@@ -1,0 +1,202 @@
+//! What a comparison reports besides a difference: layout, ABI, reach and sensitivity.
+
+use gaswise_verifier::{
+    Baseline, Check, Effort, Error, Options, Remap, Side, StoragePolicy, Verdict,
+};
+
+use crate::solc::{self, audit, build, edit, explore};
+
+const LOCKED: &str = "contract C {
+    uint256 private status; uint256 public paid;
+    function pay(address to) external {
+        require(status == 0); status = 1;
+        (bool ok,) = to.call(''); require(ok); paid++;
+        status = 0;
+    } }";
+const ONE_TWO: [(&str, &str); 3] = [
+    ("status == 0); status = 1;", "status == 1); status = 2;"),
+    ("status = 0;", "status = 1;"),
+    ("private status;", "private status = 1;"),
+];
+
+#[test]
+fn a_one_two_lock_passes_only_when_declared_or_merely_observed() {
+    let (baseline, rewrite) = (explore(LOCKED, "C"), build(&edit(LOCKED, &ONE_TWO)));
+    let undeclared = baseline.check(&rewrite, &Check::default()).unwrap().difference.unwrap();
+    assert_eq!(
+        (&*undeclared.what, &*undeclared.original, &*undeclared.rewrite),
+        ("C.status", "0", "1")
+    );
+    assert!(!undeclared.visible);
+
+    let remap = Remap { variable: "status".into(), values: vec![(0, 1), (1, 2)] };
+    let declared = Check { storage: StoragePolicy::Declared(vec![remap]), ..Check::default() };
+    assert_eq!(baseline.check(&rewrite, &declared).unwrap().verdict(), Verdict::Verified);
+
+    let observed = baseline.check(&rewrite, &solc::undeclared()).unwrap();
+    assert_eq!((observed.difference, observed.storage_only), (None, vec!["C.status".to_owned()]));
+}
+
+#[test]
+fn a_counterexample_holds_only_the_calls_that_matter() {
+    let source = "contract C { bool armed; uint256 public noise;
+        function arm() external { armed = true; }
+        function stir() external { noise++; }
+        function fire() external view { require(!armed, 'armed'); } }";
+    let difference = audit(source, &[("require(!armed, 'armed');", "")]).difference.unwrap();
+    let calls: Vec<_> =
+        difference.calls.iter().map(|call| call.split_once(' ').unwrap().1).collect();
+    assert_eq!(calls, ["deploys C()", "calls arm()", "calls fire()"]);
+    assert_eq!(difference.original, "reverts with \"armed\"");
+    assert_eq!(difference.rewrite, "succeeds and returns nothing");
+}
+
+#[test]
+fn hidden_storage_is_named_down_to_its_member() {
+    let source = "contract C { struct S { uint8 a; uint8 b; } mapping(uint256 => S[]) private m;
+        function f() external { m[7].push(S(1, 2)); } }";
+    let difference = audit(source, &[("S(1, 2)", "S(1, 3)")]).difference.unwrap();
+    assert_eq!(difference.what, "C.m[7][0].b");
+}
+
+#[test]
+fn moved_and_removed_variables_are_listed() {
+    let source =
+        "contract C { bool public a; uint256 public b; bool public c; uint256 public d = 4;
+        function f(uint256 x) external { a = true; b = x; c = true; } }";
+    let edits = [
+        ("uint256 public b; bool public c;", "bool public c; uint256 public b;"),
+        ("public d", "public constant d"),
+    ];
+    let found = audit(source, &edits);
+    assert_eq!(
+        found.layout_changes,
+        ["C.c moved from slot 2 to slot 0, byte 1", "C.d left storage"]
+    );
+    assert_eq!(found.verdict(), Verdict::Verified);
+}
+
+#[test]
+fn a_changed_abi_is_rejected() {
+    let source =
+        "contract C { uint256 public a; function f() external { a++; } function g() public {} }";
+    let found =
+        audit(source, &[("g() public", "g() internal"), ("f() external", "f() external payable")]);
+    assert_eq!(
+        found.abi_changes,
+        ["f() changed from `nonpayable returns ()` to `payable returns ()`", "g() was removed"]
+    );
+    assert!(matches!(found.verdict(), Verdict::Rejected(_)));
+}
+
+#[test]
+fn a_branch_that_nothing_can_reach_is_not_verified() {
+    let source = "contract C { uint256 public a;
+        function f(uint256 x) external {
+            if (keccak256(abi.encode(x)) == bytes32(uint256(1))) a = a + x + a; else a = 1;
+        } }";
+    let found = audit(source, &[("a + x + a", "x")]);
+    let missed: Vec<_> = found.missed.iter().map(|line| (line.line, line.side)).collect();
+    assert_eq!(missed, [(3, Side::Original), (3, Side::Rewrite)]);
+    assert!(matches!(found.verdict(), Verdict::Unverified(_)));
+}
+
+const ORPHAN: &str = "contract C { address boss; bool live; uint256 public a; uint256 public b;
+    function f(uint256 x) external { require(msg.sender == boss && live); a = b + x; b = b + 1; } }";
+
+#[test]
+fn seeded_storage_reaches_a_guarded_line_but_yields_no_saving() {
+    let found = audit(
+        ORPHAN,
+        &[("a = b + x; b = b + 1;", "uint256 c = b; a = c + x; unchecked { b = c + 1; }")],
+    );
+    assert_eq!((&found.difference, &found.missed[..]), (&None, &[][..]));
+    assert!(found.gas.unwrap().calls.iter().all(|call| call.function != "f(uint256)"));
+    assert!(!explore(ORPHAN, "C").functions()[0].exercised);
+}
+
+#[test]
+fn a_difference_on_seeded_storage_says_so() {
+    let difference = audit(ORPHAN, &[("b = b + 1;", "b = b + 2;")]).difference.unwrap();
+    assert!(
+        difference.seeded && difference.to_string().contains("with live set to 1"),
+        "{difference}"
+    );
+}
+
+#[test]
+fn a_contract_that_locks_its_initializer_runs_behind_a_proxy_and_keeps_its_layout() {
+    let source = "contract C { bool ready; uint256 public a; address boss;
+        constructor() { ready = true; }
+        function initialize() external { require(!ready); ready = true; boss = msg.sender; }
+        function set(uint256 x) external { require(msg.sender == boss); a = x; } }";
+    assert!(explore(source, "C").functions().iter().all(|function| function.exercised));
+    let found =
+        audit(source, &[("uint256 public a; address boss;", "address boss; uint256 public a;")]);
+    assert!(matches!(found.verdict(), Verdict::Rejected(reason) if reason.contains("proxy")));
+}
+
+#[test]
+fn gas_and_code_that_the_contract_can_see_are_never_verified() {
+    let cached = [("a = b + 1; c = b + 2;", "uint256 x = b; a = x + 1; c = x + 2;")];
+    let body = "uint256 a; uint256 b; uint256 c; function f() external { a = b + 1; c = b + 2;";
+    for (source, word) in [
+        (format!("contract C {{ {body} require(gasleft() > 5000); }} }}"), "gasleft"),
+        (format!("contract C {{ {body} require(address(this).codehash != keccak256('x')); }} }}"), "code hash"),
+        (
+            format!("contract D {{ {body} }} }} contract C {{ function g() external pure returns (bool) {{
+                return keccak256(type(D).creationCode) == keccak256('x'); }} }}"),
+            "creationCode",
+        ),
+    ] {
+        let verdict = audit(&source, &cached).verdict();
+        assert!(matches!(&verdict, Verdict::Unverified(reason) if reason.contains(word)), "{word}: {verdict:?}");
+    }
+}
+
+#[test]
+fn transient_storage_that_is_left_set_shows_in_a_second_call() {
+    let source = "contract C { uint256 transient lock; uint256 public a;
+        function f() external { require(lock == 0); lock = 1; a++; lock = 0; } }";
+    let difference = audit(source, &[("lock = 0; }", "}")]).difference.unwrap();
+    assert!(difference.to_string().contains("twice in one transaction"), "{difference}");
+}
+
+#[test]
+fn real_constructor_arguments_are_used_and_bad_ones_replaced() {
+    let source = "contract C { bool ok;
+        constructor(uint256 key) { require(key != 0); ok = keccak256(abi.encode(key)) == keccak256(abi.encode(0x5ec2e7 ** 3)); }
+        function f() external { require(ok); ok = false; } function g() external {} }";
+    let reach = |arguments: Vec<u8>| {
+        let options =
+            Options { constructor_arguments: Some(arguments), ..solc::options(Effort::Quick) };
+        Baseline::explore(&build(source), &solc::id("C"), &options).unwrap().functions()
+    };
+    assert!(reach([[0; 16], 0x5ec2e7_u128.pow(3).to_be_bytes()].concat())[0].exercised);
+    assert!(reach(vec![1, 2, 3])[1].exercised);
+}
+
+#[test]
+fn what_cannot_be_deployed_says_why() {
+    let built = build(
+        "interface I {} contract C { constructor() { revert('never'); } }
+        contract L { constructor() { while (gasleft() > 0) {} } }",
+    );
+    let error =
+        |name| Baseline::explore(&built, &solc::id(name), &Options::default()).err().unwrap();
+    assert_eq!(error("I"), Error::NoBytecode(solc::id("I")));
+    assert_eq!(error("X"), Error::Missing(solc::id("X")));
+    assert_eq!(error("C"), Error::NotDeployable("its constructor reverts with \"never\"".into()));
+    assert_eq!(error("L"), Error::NotDeployable("its constructor runs out of gas".into()));
+}
+
+#[test]
+fn an_endless_loop_in_a_rewrite_is_a_difference() {
+    let source = "contract C { function f(uint8 n) external pure returns (uint256 s) {
+        for (uint256 i = 0; i <= n; i++) s ^= i; } }";
+    let edits = [(
+        "for (uint256 i = 0; i <= n; i++) s ^= i;",
+        "unchecked { for (uint8 i = 0; i <= n; i++) s ^= i; }",
+    )];
+    assert_eq!(audit(source, &edits).difference.unwrap().rewrite, "runs out of gas");
+}

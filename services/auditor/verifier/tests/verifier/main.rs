@@ -1,0 +1,9 @@
+//! The verifier on real compiler output.
+
+mod comparing;
+mod mainnet;
+mod measuring;
+mod mutants;
+mod rewrites;
+mod shared_cases;
+mod solc;

@@ -1,0 +1,65 @@
+//! The references of the shared benchmark, given no scenario.
+
+use std::path::{Path, PathBuf};
+
+use gaswise_compiler::{LoadOptions, Project};
+use gaswise_verifier::{Baseline, Comparison, Effort};
+
+use crate::solc;
+
+pub fn cases(kind: &str) -> Vec<PathBuf> {
+    let folder = gaswise_testkit::shared(&format!("cases/{kind}"));
+    let entries = folder.iter().flat_map(|folder| folder.read_dir().unwrap());
+    let mut cases: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    cases.sort();
+    cases
+}
+
+fn compare(case: &Path) -> Vec<Comparison> {
+    let original = Project::load(case, &LoadOptions::default()).unwrap();
+    let rewrite = original.load_rewrite(&case.join("reference"), &LoadOptions::default()).unwrap();
+    let ((original, contracts), (rewrite, _)) =
+        (solc::build_project(&original), solc::build_project(&rewrite));
+    let check = |contract| {
+        let baseline =
+            Baseline::explore(&original, contract, &solc::options(Effort::Thorough)).unwrap();
+        baseline.check(&rewrite, &solc::undeclared()).unwrap()
+    };
+    contracts.iter().map(check).collect()
+}
+
+#[test]
+#[ignore = "slow: run by tests/run --full"]
+fn every_trap_differs_or_moves_storage() {
+    for case in cases("traps") {
+        let found = compare(&case);
+        let difference = found.iter().find_map(|comparison| comparison.difference.as_ref());
+        println!(
+            "{}:\n{}\n",
+            case.display(),
+            difference.map(ToString::to_string).unwrap_or_default()
+        );
+        let moves = found.iter().any(|comparison| !comparison.layout_changes.is_empty());
+        assert!(difference.is_some() || moves, "{}", case.display());
+    }
+}
+
+#[test]
+#[ignore = "slow: run by tests/run --full"]
+fn no_waste_reference_differs_and_all_its_changes_run() {
+    for case in cases("waste") {
+        if std::fs::read_to_string(case.join("labels.json")).unwrap().contains("\"architecture\"") {
+            continue;
+        }
+        for comparison in compare(&case) {
+            assert_eq!(comparison.difference.map(|d| d.to_string()), None, "{}", case.display());
+            assert_eq!(comparison.missed, [], "{}", case.display());
+            println!(
+                "{}: {} calls, {:?}",
+                case.display(),
+                comparison.calls_compared,
+                comparison.gas
+            );
+        }
+    }
+}
