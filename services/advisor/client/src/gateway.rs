@@ -43,6 +43,9 @@ impl Gateway {
         token.iter().for_each(|token| url.also_hide(token));
         let builder =
             if url.is_loopback() { Client::builder().no_proxy() } else { Client::builder() };
+        // Plain HTTP must work on a machine that has no root certificates.
+        let builder =
+            if url.expose().scheme() == "http" { builder.tls_certs_only([]) } else { builder };
         let client = builder.build().map_err(|cause| AdviceError::Refused(url.describe(&cause)))?;
         Ok(Self { url, token, chain_id, client })
     }

@@ -137,7 +137,8 @@ fn fee_history_starts_rank_and_knn_and_backfill_brings_stopping() {
     let older: Vec<_> = headers[..8000].iter().rev().cloned().map(BlockEvent::Backfill).collect();
     assert!(pipeline.feed(&older).is_empty());
     let advice = pipeline.feed(&grown(&headers[8000..]));
-    assert_eq!(advice.iter().position(|event| policies(event) == Policy::ALL), Some(32));
+    // A fit on the fee history runs for eight more blocks, and the next takes its 32.
+    assert_eq!(advice.iter().position(|event| policies(event) == Policy::ALL), Some(40));
 }
 
 #[test]

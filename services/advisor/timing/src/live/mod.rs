@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use gaswise_schemas::{
     Wei,
-    advice::{AdviceEvent, DeadlineDecisions, Patience, Policy, Signals},
+    advice::{AdviceEvent, ByPatience, DeadlineDecisions, Patience, Policy, Signals},
     block::Header,
 };
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ use crate::{
 
 /// How many base fees an event carries for a chart.
 const CHART_BLOCKS: usize = 150;
+/// A smaller recent loss than this is taken for noise.
+const TOLERATED_LOSS_PCT: f64 = 0.5;
 
 /// What an operator chooses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,21 +225,34 @@ fn promised_wait_blocks(deadline_blocks: u32, horizon: u32, patience: Patience) 
     (patience.wait_share() * f64::from(deadline_blocks)).min(f64::from(horizon) * 2.0 / 3.0)
 }
 
-/// Stopping leads wherever it decided, and rank elsewhere.
+/// Stopping leads wherever it decided, and rank elsewhere. Where the leader's waiting has lately
+/// cost money, as rank's does while fees trend, it submits.
 fn row(
     deadline_blocks: u32,
-    waits: [f64; 3],
+    promises: ByPatience<f64>,
     curves: &BTreeMap<Policy, Curve>,
-    submit_within_blocks: BTreeMap<Policy, [u32; 3]>,
+    submit_within_blocks: BTreeMap<Policy, ByPatience<u32>>,
 ) -> DeadlineDecisions {
     let stops = submit_within_blocks.contains_key(&Policy::Stopping);
     let policy = if stops { Policy::Stopping } else { Policy::Rank };
     let rounded = |value: f64| (value * 100.0).round() as f32 / 100.0;
-    DeadlineDecisions {
+    let mut row = DeadlineDecisions {
         deadline_blocks,
         policy,
         submit_within_blocks,
-        expected_saving_pct: waits.map(|wait| rounded(curves[&policy].saving_pct(wait))),
-        expected_wait_blocks: waits.map(rounded),
+        expected_saving_pct: [0.0; 3],
+        expected_wait_blocks: [0.0; 3],
+    };
+    for (patience, wait_blocks) in promises.into_iter().enumerate() {
+        let saving_pct = curves[&policy].saving_pct(wait_blocks);
+        if saving_pct < -TOLERATED_LOSS_PCT {
+            row.submit_within_blocks
+                .entry(policy)
+                .and_modify(|within| within[patience] = deadline_blocks);
+        } else {
+            row.expected_saving_pct[patience] = rounded(saving_pct);
+            row.expected_wait_blocks[patience] = rounded(wait_blocks);
+        }
     }
+    row
 }

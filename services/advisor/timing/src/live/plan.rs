@@ -41,7 +41,7 @@ const THRESHOLDS: [f32; 26] = [
 ];
 /// Rank thresholds and the shares of a 50-block deadline that they typically wait on Ethereum.
 const USUAL_RANK_CURVE: [(f32, f64); 5] =
-    [(1.0, 0.0), (0.6, 0.10), (0.27, 0.27), (0.12, 0.43), (0.0, 0.94)];
+    [(1.0, 0.0), (0.72, 0.10), (0.35, 0.27), (0.13, 0.43), (0.0, 0.94)];
 
 /// Everything that the policies need besides the newest quotes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

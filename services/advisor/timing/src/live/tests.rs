@@ -87,3 +87,14 @@ fn a_fit_on_a_fixed_fee_or_on_scattered_blocks_still_advises() {
     let decisions = follow(&mut fitted(&scattered[..7900]), &scattered[7900..]);
     assert!(decisions.deadlines.iter().all(|row| row.policy == Policy::Rank));
 }
+
+#[test]
+fn where_waiting_has_cost_money_the_advice_is_to_submit() {
+    let mut quotes = Quote::of_rows(&synthetic::reverting(1000, 1));
+    for (quote, index) in quotes.iter_mut().zip(0..) {
+        quote.base_fee_wei = (20e9 * 1.002f64.powi(index)) as u64;
+    }
+    let decisions = follow(&mut fitted(&quotes[..999]), &quotes[999..]);
+    assert_eq!((decisions.signals.rank, decisions.flat_fee), (1.0, false));
+    assert_eq!(ten_minutes(&decisions).submit_within_blocks[&Policy::Rank], [50; 3]);
+}

@@ -1,88 +1,110 @@
 //! Exact nearest neighbours among fee states, of which a flat fee makes thousands alike.
 
-use super::knn::{NEIGHBOURS, State, squared_distance};
+use super::knn::{AXES, NEIGHBOURS, State, squared_distance};
 
-const LEAF_POINTS: usize = 24;
+const LEAF_POINTS: usize = 32;
 
 /// Squared distances and ids, nearest first.
 type Nearest = [(f32, u32); NEIGHBOURS];
 
-/// A balanced k-d tree. Each node splits its run of `points` in the middle.
+/// A balanced k-d tree. Node `n` has the children `2n` and `2n + 1`, and the leaves come last.
 pub(crate) struct KdTree {
-    points: Vec<(State, u32)>,
-    /// The axis and value of each split. Node `n` has the children `2n` and `2n + 1`.
+    /// The axis and value of each inner node's split.
     splits: Vec<(usize, f32)>,
+    leaves: Vec<Leaf>,
+}
+
+/// Points by axis, so that their distances are worked out side by side. Spare places lie at infinity.
+struct Leaf {
+    axes: [[f32; LEAF_POINTS]; AXES],
+    ids: [u32; LEAF_POINTS],
 }
 
 impl KdTree {
     /// A state's id is its position.
     pub fn new(states: &[State]) -> Self {
         let mut points: Vec<_> = states.iter().copied().zip(0..).collect();
-        let mut splits = vec![(0, 0.0); points.len().div_ceil(LEAF_POINTS).next_power_of_two()];
-        split(&mut points, 1, &mut splits);
-        Self { points, splits }
+        let leaves = points.len().div_ceil(LEAF_POINTS).next_power_of_two();
+        let mut tree = Self { splits: vec![(0, 0.0); leaves], leaves: Vec::with_capacity(leaves) };
+        tree.split(&mut points, 1);
+        tree
     }
 
     /// The tree must hold at least [`NEIGHBOURS`] states.
     pub fn nearest(&self, query: &State) -> Nearest {
         let mut nearest = [(f32::INFINITY, 0); NEIGHBOURS];
-        self.search(&self.points, 1, query, *query, &mut nearest);
+        self.search(1, query, *query, &mut nearest);
         nearest
     }
 
+    /// Halves the points along the axis on which a sample of them varies most.
+    fn split(&mut self, points: &mut [(State, u32)], node: usize) {
+        if node >= self.splits.len() {
+            return self.leaves.push(Leaf::new(points));
+        }
+        let variances: State = std::array::from_fn(|axis| {
+            let sample =
+                || points.iter().step_by(points.len().div_ceil(64)).map(|point| point.0[axis]);
+            let mean = sample().sum::<f32>() / sample().len() as f32;
+            sample().map(|value| (value - mean).powi(2)).sum()
+        });
+        let axis = (0..AXES).max_by(|a, b| variances[*a].total_cmp(&variances[*b])).unwrap_or(0);
+        let middle = points.len() / 2;
+        points.select_nth_unstable_by(middle, |a, b| a.0[axis].total_cmp(&b.0[axis]));
+        self.splits[node] = (axis, points[middle].0[axis]);
+        let (low, high) = points.split_at_mut(middle);
+        self.split(low, 2 * node);
+        self.split(high, 2 * node + 1);
+    }
+
     /// `corner` is the point of this node's cell that is nearest to the query.
-    fn search(
-        &self,
-        points: &[(State, u32)],
-        node: usize,
-        query: &State,
-        mut corner: State,
-        nearest: &mut Nearest,
-    ) {
+    fn search(&self, node: usize, query: &State, mut corner: State, nearest: &mut Nearest) {
         let Some(&(axis, value)) = self.splits.get(node) else {
-            for (state, id) in points {
-                let distance = squared_distance(query, state);
-                let mut place = NEIGHBOURS - 1;
-                if distance < nearest[place].0 {
-                    while place > 0 && nearest[place - 1].0 > distance {
-                        nearest[place] = nearest[place - 1];
-                        place -= 1;
-                    }
-                    nearest[place] = (distance, *id);
-                }
-            }
-            return;
+            return self.leaves[node - self.splits.len()].scan(query, nearest);
         };
-        let (low, high) = points.split_at(points.len() / 2);
-        let (low, high) = ((low, 2 * node), (high, 2 * node + 1));
-        let (near, far) = if query[axis] < value { (low, high) } else { (high, low) };
-        self.search(near.0, near.1, query, corner, nearest);
+        let near = 2 * node + usize::from(query[axis] >= value);
+        self.search(near, query, corner, nearest);
         corner[axis] = value;
         if squared_distance(query, &corner) < nearest[NEIGHBOURS - 1].0 {
-            self.search(far.0, far.1, query, corner, nearest);
+            self.search(near ^ 1, query, corner, nearest);
         }
     }
 }
 
-/// Splits along the axis on which a sample of the points varies most.
-fn split(points: &mut [(State, u32)], node: usize, splits: &mut [(usize, f32)]) {
-    if node >= splits.len() {
-        return;
+impl Leaf {
+    fn new(points: &[(State, u32)]) -> Self {
+        let point = |place: usize| points.get(place).copied().unwrap_or(([f32::INFINITY; AXES], 0));
+        Self {
+            axes: std::array::from_fn(|axis| std::array::from_fn(|place| point(place).0[axis])),
+            ids: std::array::from_fn(|place| point(place).1),
+        }
     }
-    let variance = |axis: usize| {
-        let sample = || points.iter().step_by(points.len().div_ceil(64)).map(|point| point.0[axis]);
-        let mean = sample().sum::<f32>() / sample().len() as f32;
-        sample().map(|value| (value - mean).powi(2)).sum::<f32>()
-    };
-    let variances: State = std::array::from_fn(variance);
-    let axis =
-        (0..variances.len()).max_by(|a, b| variances[*a].total_cmp(&variances[*b])).unwrap_or(0);
-    let middle = points.len() / 2;
-    points.select_nth_unstable_by(middle, |a, b| a.0[axis].total_cmp(&b.0[axis]));
-    splits[node] = (axis, points[middle].0[axis]);
-    let (low, high) = points.split_at_mut(middle);
-    split(low, 2 * node, splits);
-    split(high, 2 * node + 1, splits);
+
+    fn scan(&self, query: &State, nearest: &mut Nearest) {
+        let mut distances = [0.0; LEAF_POINTS];
+        for (values, wanted) in self.axes.iter().zip(query) {
+            for place in 0..LEAF_POINTS {
+                distances[place] += (wanted - values[place]) * (wanted - values[place]);
+            }
+        }
+        // Most leaves hold no better point, and a mask finds that out without a branch for each.
+        let mut better = 0u32;
+        for (place, distance) in distances.iter().enumerate() {
+            better |= u32::from(*distance < nearest[NEIGHBOURS - 1].0) << place;
+        }
+        while better != 0 {
+            let place = better.trailing_zeros() as usize;
+            better &= better - 1;
+            let mut rank = NEIGHBOURS - 1;
+            if distances[place] < nearest[rank].0 {
+                while rank > 0 && nearest[rank - 1].0 > distances[place] {
+                    nearest[rank] = nearest[rank - 1];
+                    rank -= 1;
+                }
+                nearest[rank] = (distances[place], self.ids[place]);
+            }
+        }
+    }
 }
 
 #[cfg(test)]

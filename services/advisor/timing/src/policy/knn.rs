@@ -18,7 +18,8 @@ pub const NEIGHBOURS: usize = 10;
 pub(crate) const OUTCOME_BLOCKS: usize = 50;
 
 /// The reference's five scale-free features of a fee state.
-pub type State = [f32; 5];
+pub type State = [f32; AXES];
+pub(crate) const AXES: usize = 5;
 
 /// A past block, and how far its state is from the present one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,8 +70,10 @@ fn outcome(quotes: &[Quote], index: usize) -> &[Quote] {
     &quotes[index..quotes.len().min(index + OUTCOME_BLOCKS + 1)]
 }
 
+#[inline]
 pub(crate) fn squared_distance(a: &State, b: &State) -> f32 {
-    a.iter().zip(b).map(|(x, y)| (x - y) * (x - y)).sum()
+    let square = |axis: usize| (a[axis] - b[axis]) * (a[axis] - b[axis]);
+    square(0) + square(1) + square(2) + square(3) + square(4)
 }
 
 /// Turns features into standard deviations of a library.
