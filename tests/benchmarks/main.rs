@@ -2,7 +2,10 @@
 //!
 //! `cargo bench --bench benchmarks -- NAME` runs those whose name contains NAME.
 
-const BENCHMARKS: &[(&str, fn())] = &[];
+mod backtest;
+mod usage;
+
+const BENCHMARKS: &[(&str, fn())] = &[("backtest", backtest::run)];
 
 fn gaswise() -> std::process::Command {
     gaswise_testkit::gaswise(env!("CARGO_BIN_EXE_gaswise"))

@@ -1,5 +1,7 @@
 //! End-to-end tests of the built binary. `tests/run` starts what they need.
 
+mod advise;
+mod backtest;
 mod history;
 mod kb;
 
