@@ -333,6 +333,8 @@ mod tests {
 /// What the model stages did. Their failures cost only their own findings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelRun {
+    /// False when a model was given up on, a budget ran out, or code was too long to show.
+    pub complete: bool,
     /// Cached answers cost none.
     pub tokens: u64,
     /// After the two models' hypotheses were matched.

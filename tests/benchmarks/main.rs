@@ -3,9 +3,10 @@
 //! `cargo bench --bench benchmarks -- NAME` runs those whose name contains NAME.
 
 mod backtest;
+mod kb;
 mod usage;
 
-const BENCHMARKS: &[(&str, fn())] = &[("backtest", backtest::run)];
+const BENCHMARKS: &[(&str, fn())] = &[("backtest", backtest::run), ("kb-retrieval", kb::retrieval)];
 
 fn gaswise() -> std::process::Command {
     gaswise_testkit::gaswise(env!("CARGO_BIN_EXE_gaswise"))

@@ -4,6 +4,9 @@ mod advise;
 mod backtest;
 mod history;
 mod kb;
+mod model_stages;
+mod planner;
+mod scripted_chat;
 
 /// The binary under test, with none of the caller's `GASWISE_*` settings.
 fn gaswise() -> std::process::Command {

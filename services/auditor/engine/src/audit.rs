@@ -1,8 +1,10 @@
 //! An audit from start to end.
 
 use gaswise_compiler::{Project, Solc};
+use gaswise_kb::Library;
 use gaswise_schemas::{
     job::SourceBundle,
+    pattern::Pattern,
     report::{Consent, Gas, Outcome, Report, Status},
 };
 use gaswise_verifier::Effort;
@@ -12,6 +14,7 @@ use crate::{
     bench::Bench,
     contracts, diff, fix,
     joint::{self, Joint},
+    models,
     proposal::{self, Proposal},
     run::Run,
     trial, write,
@@ -20,6 +23,8 @@ use crate::{
 /// A report, with the edits that [`Options::fix`] asked for.
 pub struct Audit {
     pub report: Report,
+    /// New patterns that models found and the verifier confirmed, for [`crate::teach`].
+    pub learned: Vec<Pattern>,
     original: Project,
     fixed: Project,
 }
@@ -33,6 +38,12 @@ impl Audit {
     /// Writes the fix: every file, or none.
     pub fn write(&self) -> Result<(), Error> {
         write::write(&self.original, &self.fixed)
+    }
+
+    /// Adds what it learned to a knowledge base that is not shared over a topic.
+    pub fn teach(&mut self, library: &Library) {
+        let learned = std::mem::take(&mut self.learned);
+        models::teach(&mut self.report, learned, |learned| library.open()?.add(learned));
     }
 
     /// Fails if a file has changed since the audit read it.
@@ -56,16 +67,16 @@ pub fn audit(project: Project, solc: &Solc, options: &Options) -> Result<Audit, 
         let mut report =
             Report { calls: options.calls, notes: project.notes.clone(), ..Report::default() };
         let mut fixed = project.clone();
-        match Bench::new(run, project.clone(), Effort::Quick) {
+        let learned = match Bench::new(run, project.clone(), Effort::Quick) {
             Ok(bench) => examine(&bench, &mut report, &mut fixed)?,
-            Err(_) if run.was_cut_short() => {}
+            Err(_) if run.was_cut_short() => Vec::new(),
             Err(error) => return Err(error),
-        }
+        };
         if run.was_cut_short() {
             report.complete = false;
             report.notes.push("The time budget ran out, so this report is partial.".into());
         }
-        Ok(Audit { report, original: project, fixed })
+        Ok(Audit { report, learned, original: project, fixed })
     })
 }
 
@@ -74,7 +85,7 @@ enum Task {
     Judge(Box<Proposal>),
 }
 
-fn examine(bench: &Bench, report: &mut Report, fixed: &mut Project) -> Result<(), Error> {
+fn examine(bench: &Bench, report: &mut Report, fixed: &mut Project) -> Result<Vec<Pattern>, Error> {
     let options = bench.run.options;
     report.notes.extend(bench.analysis.notes.iter().cloned());
     let explored = if options.verify { contracts::listed_subjects(bench) } else { Vec::new() };
@@ -85,6 +96,7 @@ fn examine(bench: &Bench, report: &mut Report, fixed: &mut Project) -> Result<()
         Task::Judge(proposal) => Some(trial::judge(bench, *proposal, Effort::Quick)),
     });
     let mut proposals: Vec<Proposal> = outcomes.into_iter().flatten().collect();
+    let reasoner = models::consult(bench, &mut proposals)?;
 
     if let Some(allowed) = &options.fix {
         let plan = fix::plan(bench, &mut proposals, allowed)?;
@@ -106,12 +118,13 @@ fn examine(bench: &Bench, report: &mut Report, fixed: &mut Project) -> Result<()
 
     contracts::describe(bench, &all.gas, report);
     report.complete &= report.contracts.iter().all(|contract| contract.outcome != Outcome::Failed);
+    let learned = reasoner.map(|reasoner| models::conclude(reasoner, &proposals, report));
     report.findings = proposals.into_iter().map(|proposal| proposal.finding).collect();
     report.sort_findings();
     if report.findings.iter().any(|finding| finding.status != Status::Rejected) {
         report.notes.push("Any edit changes the bytecode, and with it CREATE2 addresses.".into());
     }
-    Ok(())
+    Ok(learned.unwrap_or_default())
 }
 
 fn together(

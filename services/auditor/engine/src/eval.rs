@@ -9,7 +9,7 @@ use gaswise_compiler::{LoadOptions, Project, Solc};
 use gaswise_schemas::report::{Consent, Report, Status};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Options};
+use crate::{Audit, Error, Options};
 
 const LABELS: &str = "labels.json";
 
@@ -78,7 +78,7 @@ pub fn evaluate(cases: &Path, solc: &Solc, options: &Options) -> Result<Evaluati
     let options = Options { fix: Some(Consent::ALL.into()), ..options.clone() };
     evaluate_reports(cases, |folder| {
         let project = Project::load(folder, &LoadOptions::default())?;
-        Ok(crate::audit(project, solc, &options)?.report)
+        Ok(audit_and_learn(project, solc, &options)?.report)
     })
 }
 
@@ -106,6 +106,9 @@ pub fn evaluate_reports(
         if !report.complete {
             case.error.get_or_insert("the audit is partial".into());
         }
+        if let Some(run) = report.models.as_ref().filter(|run| !run.complete) {
+            case.error.get_or_insert(run.failures.join("; "));
+        }
         if labels.trap.is_none() {
             score(&report, &labels.findings.unwrap_or_default(), &mut case, &mut categories);
         }
@@ -130,6 +133,15 @@ pub fn evaluate_reports(
         success_rate: ratio(cheaper, cases.len()),
         cases,
     })
+}
+
+/// What one case teaches serves the cases after it.
+fn audit_and_learn(project: Project, solc: &Solc, options: &Options) -> Result<Audit, Error> {
+    let mut audit = crate::audit(project, solc, options)?;
+    if let Some(models) = &options.models {
+        audit.teach(&models.library);
+    }
+    Ok(audit)
 }
 
 fn read_labels(path: &Path) -> Result<Labels, Error> {

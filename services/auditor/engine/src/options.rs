@@ -6,7 +6,7 @@ use gaswise_schemas::report::{Consent, Finding};
 use gaswise_verifier::Fork;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use crate::Error;
+use crate::{Error, MODEL_RULE, Models};
 
 /// Told of each step that ends, from any thread.
 pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
@@ -26,6 +26,8 @@ pub struct Options {
     pub selection: Selection,
     /// Work out the edits to apply, with these consents.
     pub fix: Option<Vec<Consent>>,
+    /// Absent: the rules alone, and no source leaves the machine.
+    pub models: Option<Models>,
     pub progress: Option<Observer>,
 }
 
@@ -39,6 +41,7 @@ impl Default for Options {
             fork: None,
             selection: Selection::default(),
             fix: None,
+            models: None,
             progress: None,
         }
     }
@@ -73,7 +76,9 @@ pub(crate) struct Filter {
 impl Filter {
     pub fn new(selection: &Selection) -> Result<Self, Error> {
         for name in selection.rules.iter().chain(&selection.skipped_rules) {
-            if !gaswise_rules::rules().any(|rule| rule.name == name || rule.pattern == name) {
+            if name != MODEL_RULE
+                && !gaswise_rules::rules().any(|rule| rule.name == name || rule.pattern == name)
+            {
                 let known: Vec<&str> = gaswise_rules::rules().map(|rule| rule.name).collect();
                 return Err(Error::Input(format!(
                     "there is no rule {name:?}; give a pattern such as 1.2, or one of {}",
@@ -96,6 +101,13 @@ impl Filter {
             && !names(skipped_rules)
             && (ids.is_empty() || ids.contains(&finding.id))
             && self.keeps_path(&finding.file)
+    }
+
+    pub fn may_keep_model_findings(&self) -> bool {
+        let Selection { rules, skipped_rules, .. } = &self.selection;
+        let names_a_rule = |name: &String| gaswise_rules::rules().any(|rule| rule.name == name);
+        (rules.is_empty() || !rules.iter().all(names_a_rule))
+            && !skipped_rules.iter().any(|name| name == MODEL_RULE)
     }
 
     pub fn keeps_path(&self, path: &str) -> bool {

@@ -52,6 +52,11 @@ impl<'a> Vendored<'a> {
         Self { project, contracts }
     }
 
+    pub fn contracts_in(&self, file: &str) -> Vec<String> {
+        let here = self.contracts.iter().filter(|(other, _)| *other == file);
+        here.map(|(_, name)| name.to_string()).collect()
+    }
+
     pub fn holds(&self, finding: &gaswise_rules::Finding) -> bool {
         self.project.files.get(&finding.file).is_some_and(|file| file.role == Role::Vendored)
             || self.contracts.contains(&(&*finding.file, &*finding.contract))

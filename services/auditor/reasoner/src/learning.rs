@@ -19,9 +19,16 @@ pub(crate) struct Grounding {
     pub candidate: Option<usize>,
 }
 
-/// The new patterns of one audit, with their vectors.
+/// The new patterns of one audit.
 #[derive(Default)]
-pub(crate) struct Candidates(Vec<(Pattern, Vec<f32>)>);
+pub(crate) struct Candidates(Vec<Candidate>);
+
+struct Candidate {
+    pattern: Pattern,
+    vector: Vec<f32>,
+    /// The key of the proposal that its evidence comes from.
+    verified_as: Option<String>,
+}
 
 pub(crate) fn passes_gate(
     hypothesis: &Hypothesis,
@@ -49,7 +56,8 @@ impl Candidates {
         if !base.is_new(vector)? {
             return Ok(None);
         }
-        if let Some(known) = self.0.iter().position(|(_, other)| cosine(vector, other) > redundancy)
+        if let Some(known) =
+            self.0.iter().position(|other| cosine(vector, &other.vector) > redundancy)
         {
             return Ok(Some(known));
         }
@@ -64,7 +72,7 @@ impl Candidates {
             examples: Vec::new(),
             evidence: None,
         };
-        self.0.push((pattern, vector.to_vec()));
+        self.0.push(Candidate { pattern, vector: vector.to_vec(), verified_as: None });
         Ok(Some(self.0.len() - 1))
     }
 
@@ -77,16 +85,23 @@ impl Candidates {
     ) -> Result<Vec<Pattern>, Error> {
         let held = base.nearest(vector, count)?.into_iter();
         let held = held.map(|hit| (hit.similarity.unwrap_or(0.0), hit.pattern));
-        let own = self.0.iter().map(|(pattern, other)| (cosine(vector, other), pattern.clone()));
+        let own = self.0.iter().map(|own| (cosine(vector, &own.vector), own.pattern.clone()));
         let mut entries: Vec<_> = held.chain(own).collect();
         entries.sort_by(|a, b| b.0.total_cmp(&a.0));
         Ok(entries.into_iter().take(count).map(|(_, pattern)| pattern).collect())
     }
 
     /// The first verified rewrite stays as the evidence.
-    pub fn confirm(&mut self, candidate: usize, mut evidence: Evidence, example: Example) {
-        let pattern = &mut self.0[candidate].0;
-        if pattern.evidence.is_none() {
+    pub fn confirm(
+        &mut self,
+        candidate: usize,
+        key: String,
+        mut evidence: Evidence,
+        example: Example,
+    ) {
+        let Candidate { pattern, verified_as, .. } = &mut self.0[candidate];
+        if verified_as.is_none() {
+            *verified_as = Some(key);
             evidence.diff.truncate(evidence.diff.floor_char_boundary(MAX_DIFF_BYTES));
             pattern.evidence = Some(evidence);
             if example.before.len() + example.after.len() <= MAX_EXAMPLE_BYTES {
@@ -95,8 +110,10 @@ impl Candidates {
         }
     }
 
-    pub fn confirmed(self) -> Vec<Pattern> {
-        self.0.into_iter().map(|(pattern, _)| pattern).filter(|p| p.evidence.is_some()).collect()
+    pub fn confirmed(self, stands: impl Fn(&str) -> bool) -> Vec<Pattern> {
+        let standing =
+            self.0.into_iter().filter(|one| one.verified_as.as_deref().is_some_and(&stands));
+        standing.map(|candidate| candidate.pattern).collect()
     }
 }
 

@@ -71,6 +71,7 @@ impl Member {
 
     pub fn report(&self, run: &mut ModelRun) {
         let record = self.record();
+        run.complete &= record.dismissed.is_none();
         run.malformed += record.malformed;
         record.failures.iter().for_each(|failure| note(run, failure));
     }

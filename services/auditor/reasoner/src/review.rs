@@ -61,7 +61,7 @@ impl Reasoner {
             settings,
             library,
             candidates: Candidates::default(),
-            run: ModelRun::default(),
+            run: ModelRun { complete: true, ..ModelRun::default() },
         })
     }
 
@@ -70,27 +70,29 @@ impl Reasoner {
         &mut self,
         sources: &[Source],
         compiler: &str,
-        until: Instant,
+        until: Option<Instant>,
         judge: &mut dyn Judge,
     ) {
         let tokens = self.settings.tokens_per_audit.saturating_sub(self.run.tokens);
-        let budget = Budget::new(tokens, Some(until));
+        let budget = Budget::new(tokens, until);
         let mut review = Review { compiler, budget: &budget, judge };
         // Without embeddings no answer could be used, so none is paid for.
         let outcome = self.library.embedder.model_id().and_then(|_| {
             sources.iter().try_for_each(|source| self.review_file(&Code::new(source), &mut review))
         });
         if let Err(error) = outcome {
+            self.run.complete = false;
             note(&mut self.run, &error.to_string());
         }
         self.run.tokens = self.run.tokens.saturating_add(budget.spent());
     }
 
-    pub fn finish(mut self) -> Outcome {
+    /// `stands` says whether the proposal with a key is verified still, after every later check.
+    pub fn finish(mut self, stands: impl Fn(&str) -> bool) -> Outcome {
         for member in self.proposers.iter().chain([&self.reasoner]) {
             member.report(&mut self.run);
         }
-        Outcome { run: self.run, learned: self.candidates.confirmed() }
+        Outcome { run: self.run, learned: self.candidates.confirmed(stands) }
     }
 
     fn review_file(&mut self, code: &Code, review: &mut Review) -> Result<(), gaswise_kb::Error> {
@@ -128,6 +130,7 @@ impl Reasoner {
         let parts = parts::split(code, wanted, room);
         for piece in parts.too_long.iter().map(|at| &code.pieces[*at]) {
             let (path, name) = (code.path, piece.name.unwrap_or("a declaration"));
+            self.run.complete = false;
             note(&mut self.run, &format!("{path}: {name} does not fit the models' context"));
         }
         parts.views.into()
@@ -227,6 +230,6 @@ impl Reasoner {
         let (confidence, models) = (proposal.basis.confidence, proposal.basis.models);
         let evidence =
             Evidence { contract: proposal.contract, diff, saving_gas, confidence, models };
-        self.candidates.confirm(candidate, evidence, Example { before, after });
+        self.candidates.confirm(candidate, proposal.key, evidence, Example { before, after });
     }
 }

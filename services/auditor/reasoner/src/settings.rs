@@ -1,5 +1,7 @@
 //! What a user may choose. The thresholds' defaults are those of the RAGas paper.
 
+use std::time::Duration;
+
 use gaswise_llm::Model;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,7 @@ pub struct Settings {
     /// The smallest context among the models, for prompt and answer together.
     pub context_tokens: u64,
     pub tokens_per_audit: u64,
+    pub time_per_audit: Duration,
     /// How often a faulty rewrite goes back to the model.
     pub repairs: usize,
     pub thresholds: Thresholds,

@@ -68,7 +68,12 @@ impl Case<'_> {
         let repeat = earlier.filter(|run| run.iter().map(|t| t.text).eq(words.clone())).count();
         let entries = self.grounding.entries.iter();
         Proposal {
-            key: format!("{}.{function} {pattern} {repeat} {}", piece.contract, words.join(" ")),
+            key: format!(
+                "{}:{}.{function} {pattern} {repeat} {}",
+                self.code.path,
+                piece.contract,
+                words.join(" ")
+            ),
             pattern,
             file: self.code.path.into(),
             contract: piece.contract.into(),

@@ -41,6 +41,31 @@ pub fn evaluation(evaluation: &Evaluation, style: Style) -> String {
     printable(&text)
 }
 
+/// One row for each named variant.
+pub fn ablation(evaluations: &[(String, Evaluation)]) -> String {
+    let row = |(name, one): &(String, Evaluation)| {
+        let Score { precision, recall, f1, .. } = one.overall;
+        let rates = [one.compile_rate, Some(one.gas_reduction_pct / 100.0), Some(one.success_rate)];
+        let rates =
+            rates.map(|rate| rate.map_or("-".into(), |rate| format!("{:.1}%", 100.0 * rate)));
+        let scores = [precision, recall, f1].map(|score| format!("{score:.2}"));
+        [name.clone()].into_iter().chain(scores).chain(rates).collect()
+    };
+    let header =
+        ["variant", "precision", "recall", "F1", "compile rate", "gas reduction", "success rate"];
+    let mut text = table(&header, evaluations.iter().map(row)) + "\n";
+    for (variant, evaluation) in evaluations {
+        for case in &evaluation.cases {
+            text.extend(
+                case.error
+                    .iter()
+                    .map(|error| format!("{variant}: {} failed: {error}\n", case.name)),
+            );
+        }
+    }
+    printable(&text)
+}
+
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);

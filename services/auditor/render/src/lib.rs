@@ -10,7 +10,7 @@ mod text;
 mod verification;
 mod wording;
 
-pub use evaluation::evaluation;
+pub use evaluation::{ablation, evaluation};
 pub use markdown::markdown;
 pub use sarif::sarif;
 pub use text::text;

@@ -1,7 +1,8 @@
 //! The phrases that all formats share.
 
 use gaswise_schemas::report::{
-    AuditedContract, CallGas, Change, CodeMatch, Finding, Gas, Outcome, Report, Status,
+    AuditedContract, CallGas, Change, CodeMatch, EntryName, Finding, Gas, ModelBasis, ModelRun,
+    Outcome, Report, Status,
 };
 
 /// Text that cannot steer a terminal: control and direction characters are spelled out.
@@ -76,6 +77,12 @@ pub fn remarks(finding: &Finding, report: &Report) -> Vec<String> {
         };
         remarks.push(format!("{when} {} calls", number(calls)));
     }
+    if let Some(ModelBasis { confidence, models, entries }) = &finding.model {
+        let (models, entries) = (models.join(" and "), names(entries));
+        remarks.push(format!(
+            "proposed by {models} with confidence {confidence:.2}; it rests on {entries}"
+        ));
+    }
     if finding.vendored {
         remarks.push("this is in a bundled library".into());
     }
@@ -115,11 +122,28 @@ pub fn summary(report: &Report) -> Vec<String> {
         together.iter().map(|gas| format!("Together, this {}.", saving(gas, report.calls))),
     );
     lines.extend(report.contracts.iter().flat_map(caveats));
+    lines.extend(report.models.iter().flat_map(model_lines));
     lines.extend(report.notes.iter().cloned());
     if !report.complete {
         lines.push("This report is partial.".into());
     }
     lines
+}
+
+fn model_lines(run: &ModelRun) -> Vec<String> {
+    let ModelRun { hypotheses, malformed, not_in_source, .. } = run;
+    let mut lines = vec![format!(
+        "Models used {} tokens. Hypotheses: {hypotheses} weighed, {malformed} malformed, {not_in_source} not in the source.",
+        number(run.tokens)
+    )];
+    lines.extend(run.failures.iter().map(|failure| format!("Model failure: {failure}")));
+    lines.extend((!run.learned.is_empty()).then(|| format!("Learned {}.", names(&run.learned))));
+    lines
+}
+
+fn names(entries: &[EntryName]) -> String {
+    let names = entries.iter().map(|EntryName { id, name }| format!("{id} ({name})"));
+    names.collect::<Vec<_>>().join(", ")
 }
 
 fn caveats(contract: &AuditedContract) -> impl Iterator<Item = String> {

@@ -60,6 +60,26 @@ pub enum Representation {
 }
 
 impl Finding {
+    /// A finding that no rule made. The caller fills in its place, message and key.
+    pub fn outside(rule: &'static str, pattern: &'static str, rewrite: Rewrite) -> Self {
+        let (contract, function, file, span, line, message, key, needs, claims) =
+            Default::default();
+        Self {
+            rule,
+            pattern,
+            contract,
+            function,
+            file,
+            span,
+            line,
+            message,
+            key,
+            needs,
+            rewrite,
+            claims,
+        }
+    }
+
     /// Whether only one of the two may be applied before the rules run again. The edits of findings
     /// that do not conflict may be applied together, sorted by start and then by end.
     pub fn conflicts_with(&self, other: &Self) -> bool {

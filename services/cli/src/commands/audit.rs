@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use gaswise_engine::{Options, Project, Selection};
+use gaswise_engine::{Models, Options, Project, Selection};
+use gaswise_reasoner::Variant;
 use gaswise_schemas::report::{Consent, Report};
 
 use crate::{
     Exit,
     auditing::{BuildArgs, EngineArgs, json, print, quoting_source},
+    models::ModelOptions,
 };
 
 #[derive(Args)]
@@ -42,6 +44,11 @@ pub struct Audit {
     engine: EngineArgs,
     #[command(flatten)]
     deployed: crate::deployed::DeployedArgs,
+    #[command(flatten)]
+    models: ModelOptions,
+    /// Leave the knowledge base as it is, whatever the models find
+    #[arg(long)]
+    no_learn: bool,
 }
 
 #[derive(Args)]
@@ -98,7 +105,12 @@ impl Audit {
             "--fix edits source files, and this source is not in any; use --format diff"
         );
         let Choice { rule, skip_rule, path, skip_path, id } = self.choice;
+        let models = match self.models.settings(Variant::Full)? {
+            Some(settings) => Some(Models { settings, library: self.models.library.personal()? }),
+            None => None,
+        };
         let options = Options {
+            models: models.clone(),
             verify: !self.no_verify,
             fix: (self.fix || patch).then_some(self.allow),
             selection: Selection {
@@ -111,9 +123,15 @@ impl Audit {
             ..self.engine.options()
         };
         let solc = self.engine.solc();
-        let audit = gaswise_engine::audit(project, &solc, &options).map_err(quoting_source)?;
+        let mut audit = gaswise_engine::audit(project, &solc, &options).map_err(quoting_source)?;
         drop(options);
         tracing::info!("solc ran {} times", solc.compiles());
+        if let Some(models) = models.filter(|_| !self.no_learn) {
+            audit.teach(&models.library);
+        }
+        if audit.report.models.as_ref().is_some_and(|run| !run.complete) {
+            tracing::warn!("the models did not finish; the report says why");
+        }
         if self.fix {
             audit.write()?;
         }

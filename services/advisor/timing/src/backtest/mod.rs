@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use self::frontier::Frontier;
 pub use self::{
     bootstrap::{Interval, Verdict},
-    report::{FrontierPoint, PolicyReport, Report, Windows},
+    report::{FrontierPoint, PolicyReport, Report, Windows, WordingScore},
     sample::{Request, SampleScore, Situation},
     settings::{BacktestError, FitOn, Period, Settings},
 };

@@ -65,6 +65,19 @@ pub struct PolicyReport {
     /// For a policy that was run on a sample of the requests, at the one wait that it chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample: Option<SampleScore>,
+    /// For a language model: the same sample under each wording of its prompt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wordings: Vec<WordingScore>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WordingScore {
+    pub wording: String,
+    pub answers: u64,
+    /// Each of these counted as submit.
+    pub malformed: u64,
+    #[serde(flatten)]
+    pub score: SampleScore,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -211,6 +224,7 @@ impl Summary {
             verdict: gap.map(|gap| gap.verdict()),
             frontier,
             sample: None,
+            wordings: Vec::new(),
         }
     }
 }

@@ -12,7 +12,7 @@ use gaswise_timing::{
     backtest::{BacktestError, FitOn, Period, Settings, Study},
 };
 
-use crate::Exit;
+use crate::{Exit, models::PlannerOptions};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,6 +53,8 @@ pub struct Args {
     /// Draw the frontiers to this file
     #[arg(long, value_name = "OUT.svg")]
     plot: Option<PathBuf>,
+    #[command(flatten)]
+    planner: PlannerOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -94,7 +96,8 @@ impl Args {
             );
         }
         let study = Study::new(file.rows, &settings).map_err(with_remedy)?;
-        let report = study.report();
+        let mut report = study.report();
+        let planned = self.planner.extend(&study, &mut report);
 
         let text = match self.format {
             Format::Text => table::render(&report),
@@ -105,7 +108,7 @@ impl Args {
             std::fs::write(path, plot::svg(&report)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(Exit::Success)
+        planned.map(|()| Exit::Success)
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {

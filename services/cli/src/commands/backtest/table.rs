@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use gaswise_timing::{
     Inclusion,
-    backtest::{PolicyReport, Report},
+    backtest::{PolicyReport, Report, WordingScore},
 };
 
 /// With fewer TEST windows than this, a bootstrap's intervals are too narrow to trust.
@@ -38,6 +38,7 @@ pub fn render(report: &Report) -> String {
         by_wait(report, &format!("ETH saved on {gas} gas"), eth),
         gaps(report),
     ];
+    parts.extend(wordings(report));
     parts.extend(report.incremental_correlation.map(|correlation| {
         format!("Correlation of the analogs' signal with the best saving, given rank, on CAL: {correlation:.3}")
     }));
@@ -77,6 +78,26 @@ fn gaps(report: &Report) -> String {
         (name, vec![gap, verdict, waits])
     });
     table("Gap to rank at equal wait", ["pp [95%]", "verdict", "at"].map(String::from).into(), rows)
+}
+
+/// How a language model fared under each wording of its prompt, if one was asked.
+fn wordings(report: &Report) -> Option<String> {
+    let mut rows = Vec::new();
+    for (policy, PolicyReport { wordings, .. }) in &report.policies {
+        for WordingScore { wording, answers, malformed, score } in wordings {
+            let cells = vec![
+                score.gap_to_rank_pp.to_string(),
+                format!("{:.0} s", score.mean_wait_s),
+                format!("{:.2}%", score.saving_pct),
+                format!("{malformed} of {answers}"),
+            ];
+            rows.push((format!("{policy}, {wording}"), cells));
+        }
+    }
+    let sample = report.policies.iter().find_map(|(_, policy)| policy.sample)?;
+    let title = format!("By wording, on {} requests", sample.requests);
+    let header = ["gap, pp [95%]", "wait", "saving", "malformed"].map(String::from).into();
+    Some(table(&title, header, rows.iter().map(|(name, cells)| (name, cells.clone()))))
 }
 
 fn table<'r>(
