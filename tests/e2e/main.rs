@@ -7,6 +7,7 @@ mod kb;
 mod model_stages;
 mod planner;
 mod scripted_chat;
+mod shared_patterns;
 
 /// The binary under test, with none of the caller's `GASWISE_*` settings.
 fn gaswise() -> std::process::Command {

@@ -16,6 +16,7 @@ use std::{
 };
 
 use gaswise_bus::{Context, Health, Shutdown, Stage, StageError};
+use gaswise_kb::Library;
 use gaswise_schemas::advice::AdviceEvent;
 use gaswise_store::Store;
 pub use guard::Access;
@@ -49,6 +50,8 @@ struct Api {
     max_queued_audits: u64,
     /// Makes counting the queue and adding to it one step.
     submitting: Mutex<()>,
+    library: Library,
+    library_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// A view's store, and the stage that keeps it up to date.
@@ -73,6 +76,7 @@ impl Gateway {
         folder: &Path,
         context: &Context,
         max_queued_audits: u64,
+        library: Library,
     ) -> Result<Vec<View>, StageError> {
         let (advice_store, advice_view) = AdviceView::open(&folder.join("advice"))?;
         let (audit_store, audits) = AuditView::open(&folder.join("audits"))?;
@@ -83,6 +87,8 @@ impl Gateway {
             streams: Arc::new(Semaphore::new(MAX_STREAMS)),
             max_queued_audits,
             submitting: Mutex::default(),
+            library,
+            library_turn: Arc::default(),
         });
         Ok(vec![(advice_store, Box::new(advice_view)), (audit_store, Box::new(audits))])
     }

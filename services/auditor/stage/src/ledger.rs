@@ -17,6 +17,14 @@ use gaswise_store::{
 };
 
 const FORMAT_VERSION: u32 = 1;
+const DAY_MS: u64 = 86_400_000;
+
+/// Tokens that were set aside from one day's budget.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    day: u64,
+    pub tokens: u64,
+}
 
 /// Clones share one store. One of them must run as a stage, to read the reports.
 #[derive(Clone)]
@@ -24,6 +32,8 @@ pub struct Ledger {
     store: Store,
     done: Database<Str, Unit>,
     tries: Database<Str, Number>,
+    /// What models have cost, by UTC day.
+    tokens: Database<Number, Number>,
     /// Done here, but not yet read back from the topic. Not stored: the report may never get there.
     on_their_way: Arc<Mutex<BTreeSet<String>>>,
 }
@@ -32,7 +42,8 @@ impl Ledger {
     pub fn open(folder: &Path) -> Result<(Store, Self), StageError> {
         let store = Store::open(folder, FORMAT_VERSION)?;
         let (done, tries) = (store.table("done")?, store.table("tries")?);
-        Ok((store.clone(), Self { store, done, tries, on_their_way: Arc::default() }))
+        let tokens = store.table("tokens")?;
+        Ok((store.clone(), Self { store, done, tries, tokens, on_their_way: Arc::default() }))
     }
 
     pub(crate) fn is_done(&self, id: &str) -> Result<bool, StageError> {
@@ -57,6 +68,24 @@ impl Ledger {
             self.on_their_way().insert(event.job_id.clone());
         }
         self.change_tries(&event.job_id, |_| 0).map(drop)
+    }
+
+    /// As many of the wanted tokens as today's budget has left.
+    pub(crate) fn take_tokens(&self, wanted: u64, per_day: u64) -> Result<Allowance, StageError> {
+        let (day, mut txn) = (gaswise_bus::now_ms() / DAY_MS, self.store.write()?);
+        let spent = self.tokens.get(&txn, &day)?.unwrap_or(0);
+        let tokens = wanted.min(per_day.saturating_sub(spent));
+        self.tokens.put(&mut txn, &day, &(spent + tokens))?;
+        txn.commit()?;
+        Ok(Allowance { day, tokens })
+    }
+
+    pub(crate) fn settle_tokens(&self, allowance: Allowance, used: u64) -> Result<(), StageError> {
+        let mut txn = self.store.write()?;
+        let spent = self.tokens.get(&txn, &allowance.day)?.unwrap_or(0);
+        let spent = spent.saturating_sub(allowance.tokens).saturating_add(used);
+        self.tokens.put(&mut txn, &allowance.day, &spent)?;
+        Ok(txn.commit()?)
     }
 
     fn change_tries(&self, id: &str, change: impl FnOnce(u64) -> u64) -> Result<u64, StageError> {

@@ -3,14 +3,16 @@
 //! It knows nothing of chains or explorers.
 
 mod child;
+mod consultant;
 mod ledger;
 mod metrics;
 mod supervisor;
 
 use std::time::{Duration, Instant};
 
-use child::Verdict;
 pub use child::run_job_from_stdin;
+use child::{Assignment, Verdict};
+pub use consultant::Consultant;
 use gaswise_bus::{Message, Record, Shutdown, StageError, Worker};
 use gaswise_schemas::{
     Topic,
@@ -28,18 +30,38 @@ pub struct Auditor {
     pub ledger: Ledger,
     pub supervisor: Supervisor,
     pub shutdown: Shutdown,
+    /// Absent: the rules alone.
+    pub consultant: Option<Consultant>,
 }
 
 impl Auditor {
     fn outcome(&self, job: &AuditJob) -> Result<JobOutcome, StageError> {
         let mut cause = "its worker was killed".to_owned();
-        while self.ledger.begin_try(&job.id)? <= MAX_TRIES {
-            match self.supervisor.run(&job.source, &self.shutdown) {
+        while let try_number @ ..=MAX_TRIES = self.ledger.begin_try(&job.id)? {
+            let run = |models| {
+                self.supervisor
+                    .run(&Assignment { source: job.source.clone(), models }, &self.shutdown)
+            };
+            // Should the model stages be what breaks a job, its last try still gives the rules' findings.
+            let verdict = match self.consultant.as_ref().filter(|_| try_number < MAX_TRIES) {
+                Some(consultant) => {
+                    consultant.attend(job, &self.ledger, |models| run(Some(models)))?
+                }
+                None => run(None),
+            };
+            match verdict {
                 None => {
                     self.ledger.undo_try(&job.id)?;
                     return Err(StageError::Stopping);
                 }
-                Some(Verdict::Done(report)) => return Ok(JobOutcome::Done { report }),
+                Some(Verdict::Done { mut report, .. }) => {
+                    if self.consultant.is_some() && try_number == MAX_TRIES {
+                        report.notes.push(format!(
+                            "Models were not asked, since an earlier try broke off: {cause}."
+                        ));
+                    }
+                    return Ok(JobOutcome::Done { report });
+                }
                 Some(Verdict::Refused(reason)) => return Ok(JobOutcome::Failed { reason }),
                 Some(Verdict::Broke(why)) => {
                     tracing::warn!("audit {} broke off: {}", job.id, why.escape_debug());

@@ -12,10 +12,9 @@ use std::{
 };
 
 use gaswise_bus::Shutdown;
-use gaswise_schemas::job::SourceBundle;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use crate::child::Verdict;
+use crate::child::{Assignment, Verdict};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const LOOKS_PER_WEIGHING: u32 = 25;
@@ -38,14 +37,14 @@ enum Ending {
 
 impl Supervisor {
     /// Gives nothing if a stop was requested first.
-    pub(crate) fn run(&self, source: &SourceBundle, shutdown: &Shutdown) -> Option<Verdict> {
-        self.supervise(source, shutdown).unwrap_or_else(|cause| {
+    pub(crate) fn run(&self, job: &Assignment, shutdown: &Shutdown) -> Option<Verdict> {
+        self.supervise(job, shutdown).unwrap_or_else(|cause| {
             Some(Verdict::Broke(format!("cannot run the audit's process: {cause}")))
         })
     }
 
-    fn supervise(&self, source: &SourceBundle, shutdown: &Shutdown) -> io::Result<Option<Verdict>> {
-        let mut line = serde_json::to_vec(source)?;
+    fn supervise(&self, job: &Assignment, shutdown: &Shutdown) -> io::Result<Option<Verdict>> {
+        let mut line = serde_json::to_vec(job)?;
         line.push(b'\n');
         let mut command = Command::new(&self.program);
         let mut child = command
@@ -136,8 +135,8 @@ mod tests {
             timeout: Duration::from_secs_f64(timeout_s),
             memory_mb,
         };
-        let source = serde_json::from_str(r#"{"input": {}}"#).unwrap();
-        match supervisor.run(&source, &Shutdown::default()) {
+        let job = serde_json::from_str(r#"{"source": {"input": {}}}"#).unwrap();
+        match supervisor.run(&job, &Shutdown::default()) {
             Some(Verdict::Broke(cause)) => cause,
             _ => panic!("the job did not break"),
         }

@@ -11,7 +11,7 @@ use gaswise_schemas::report::{Consent, Report};
 use crate::{
     Exit,
     auditing::{BuildArgs, EngineArgs, json, print, quoting_source},
-    models::ModelOptions,
+    models::{ModelOptions, OwnBase},
 };
 
 #[derive(Args)]
@@ -46,6 +46,8 @@ pub struct Audit {
     deployed: crate::deployed::DeployedArgs,
     #[command(flatten)]
     models: ModelOptions,
+    #[command(flatten)]
+    own: OwnBase,
     /// Leave the knowledge base as it is, whatever the models find
     #[arg(long)]
     no_learn: bool,
@@ -106,7 +108,9 @@ impl Audit {
         );
         let Choice { rule, skip_rule, path, skip_path, id } = self.choice;
         let models = match self.models.settings(Variant::Full)? {
-            Some(settings) => Some(Models { settings, library: self.models.library.personal()? }),
+            Some(settings) => {
+                Some(Models { settings, library: self.own.library(&self.models.library)? })
+            }
             None => None,
         };
         let options = Options {

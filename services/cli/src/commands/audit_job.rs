@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use gaswise_engine::Options;
 
-use crate::Exit;
+use crate::{
+    Exit,
+    models::{LibraryOptions, OwnBase},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,15 +16,16 @@ pub struct Args {
     threads: usize,
     #[arg(long, value_parser = humantime::parse_duration)]
     budget: Duration,
+    #[command(flatten)]
+    library: LibraryOptions,
+    #[command(flatten)]
+    base: OwnBase,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        gaswise_auditor::run_job_from_stdin(&Options {
-            threads: self.threads,
-            budget: self.budget,
-            ..Options::default()
-        })?;
+        let options = Options { threads: self.threads, budget: self.budget, ..Options::default() };
+        gaswise_auditor::run_job_from_stdin(options, self.base.library(&self.library)?)?;
         Ok(Exit::Success)
     }
 }

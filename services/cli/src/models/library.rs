@@ -9,9 +9,6 @@ use gaswise_kb::{Library, REDUNDANCY};
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Knowledge base")]
 pub struct LibraryOptions {
-    /// The knowledge base's folder [default: gaswise/kb in your data folder]
-    #[arg(long, global = true, value_name = "DIR")]
-    kb_dir: Option<PathBuf>,
     /// A sentence-embedding model: a folder, or a name on Hugging Face to fetch on first use
     #[arg(long, global = true, value_name = "MODEL", default_value = DEFAULT_MODEL)]
     embedding_model: String,
@@ -21,14 +18,32 @@ pub struct LibraryOptions {
 }
 
 impl LibraryOptions {
-    /// The base of `audit` and `kb`.
-    pub fn personal(&self) -> anyhow::Result<Library> {
-        let folder = self.kb_dir.clone().or_else(|| Some(dirs::data_dir()?.join("gaswise/kb")));
-        Ok(self.at(folder.context("there is no home folder; give --kb-dir")?))
-    }
-
     pub fn at(&self, folder: PathBuf) -> Library {
         let embedder = Arc::new(Embedder::new(&self.embedding_model));
         Library { folder, embedder, redundancy: self.redundancy_threshold as f32 }
+    }
+
+    /// The same options, for a child process.
+    pub fn arguments(&self) -> [String; 2] {
+        [
+            format!("--embedding-model={}", self.embedding_model),
+            format!("--redundancy-threshold={}", self.redundancy_threshold),
+        ]
+    }
+}
+
+/// The base of `audit` and `kb`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Knowledge base")]
+pub struct OwnBase {
+    /// The knowledge base's folder [default: gaswise/kb in your data folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    kb_dir: Option<PathBuf>,
+}
+
+impl OwnBase {
+    pub fn library(&self, options: &LibraryOptions) -> anyhow::Result<Library> {
+        let folder = self.kb_dir.clone().or_else(|| Some(dirs::data_dir()?.join("gaswise/kb")));
+        Ok(options.at(folder.context("there is no home folder; give --kb-dir")?))
     }
 }

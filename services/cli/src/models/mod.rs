@@ -6,7 +6,7 @@ mod planner;
 mod stages;
 
 use chat::ChatOptions;
-pub use library::LibraryOptions;
+pub use library::{LibraryOptions, OwnBase};
 pub use planner::PlannerOptions;
 pub use stages::ModelOptions;
 

@@ -60,6 +60,19 @@ pub struct PipelineOptions {
     pub audits: AuditOptions,
     #[command(flatten)]
     pub http: HttpOptions,
+    #[command(flatten)]
+    pub models: crate::models::ModelOptions,
+    /// Let source from POST /v1/audits teach the shared knowledge base, which shows its diff to all
+    #[arg(long, help_heading = "Knowledge base")]
+    pub learn_from_pasted: bool,
+    /// The most tokens that this process's audits may use in a UTC day
+    #[arg(
+        long,
+        value_name = "TOKENS",
+        default_value_t = 20_000_000,
+        help_heading = "Language models"
+    )]
+    pub llm_tokens_per_day: u64,
 }
 
 #[derive(clap::Args)]

@@ -13,14 +13,17 @@ use std::{
 
 use anyhow::Context as _;
 use gaswise_advisor::{Advisor, AdvisorOptions};
-use gaswise_auditor::{Auditor, Ledger, Supervisor};
+use gaswise_auditor::{Auditor, Consultant, Ledger, Supervisor};
 use gaswise_bus::{Context, Health, Shutdown, Stage, StageError, follow, share};
 use gaswise_chain::Node;
+use gaswise_engine::Models;
 use gaswise_explorer::Explorers;
 use gaswise_gateway::{Access, Gateway};
+use gaswise_kb::Library;
 use gaswise_listener::{
     CursorStore, DeploymentScanner, Discovery, HeadOptions, backfill, follow_heads, replay,
 };
+use gaswise_reasoner::Variant;
 use gaswise_resolver::{Resolver, ResolverOptions};
 use gaswise_store::Store;
 
@@ -121,6 +124,7 @@ impl Pipeline {
                 &self.folder("gateway"),
                 &context,
                 self.options.http.max_queued_audits,
+                self.library(),
             )? {
                 self.follow(&context, store, view)?;
             }
@@ -161,10 +165,18 @@ impl Pipeline {
             format!("--threads={}", audits.audit_threads.unwrap_or(0)),
             format!("--budget={}ms", audits.audit_timeout.as_millis() * 4 / 5),
         ];
+        let arguments = arguments.into_iter().chain(self.options.models.library.arguments());
+        let base = ["--kb-dir".into(), self.library().folder.into()];
+        let consultant = self.options.models.settings(Variant::Full)?.map(|settings| Consultant {
+            models: Models { settings, library: self.library() },
+            bus: context.bus.clone(),
+            tokens_per_day: self.options.llm_tokens_per_day,
+            learn_from_users: self.options.learn_from_pasted,
+        });
         let supervisor = Supervisor {
             program: std::env::current_exe()
                 .context("cannot find gaswise's own program, which runs each audit")?,
-            arguments: arguments.map(Into::into).into(),
+            arguments: arguments.map(Into::into).chain(base).collect(),
             timeout: audits.audit_timeout,
             memory_mb: audits.audit_memory_mb,
         };
@@ -172,6 +184,7 @@ impl Pipeline {
             let mut auditor = Auditor {
                 ledger: ledger.clone(),
                 supervisor: supervisor.clone(),
+                consultant: consultant.clone(),
                 shutdown: self.shutdown.clone(),
             };
             let context = context.clone();
@@ -293,6 +306,11 @@ impl Pipeline {
         let context = context.clone();
         self.threads.spawn(stage.name(), move || follow(&context, &store, &mut *stage));
         Ok(())
+    }
+
+    /// This process's view of the `patterns` topic, which its gateway and auditors share.
+    fn library(&self) -> Library {
+        self.options.models.library.at(self.folder("kb"))
     }
 
     fn folder(&self, stage: &str) -> PathBuf {

@@ -4,6 +4,7 @@ mod advice;
 mod audits;
 mod contracts;
 mod operations;
+mod patterns;
 
 use axum::{
     Router,
@@ -27,6 +28,8 @@ pub fn router(gateway: Gateway) -> Router {
             .route("/v1/scoreboard", get(advice::scoreboard))
             .route("/v1/contracts", get(contracts::list))
             .route("/v1/contracts/{chain_id}/{address}", get(contracts::one))
+            .route("/v1/patterns", get(patterns::list).post(patterns::add))
+            .route("/v1/patterns/{id}", get(patterns::one).delete(patterns::remove))
             .route("/v1/audits", post(audits::submit))
             .route("/v1/audits/{id}", get(audits::status));
     }

@@ -16,7 +16,10 @@ use remote::Remote;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Exit, models::LibraryOptions};
+use crate::{
+    Exit,
+    models::{LibraryOptions, OwnBase},
+};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -34,6 +37,8 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     library: LibraryOptions,
+    #[command(flatten)]
+    own: OwnBase,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -172,7 +177,7 @@ impl Args {
     fn base(&self) -> anyhow::Result<Box<dyn Base>> {
         Ok(match &self.server {
             Some(url) => Box::new(Remote::new(url, self.token.clone())?),
-            None => Box::new(self.library.personal()?.open()?),
+            None => Box::new(self.own.library(&self.library)?.open()?),
         })
     }
 
