@@ -34,6 +34,8 @@ impl Error {
 /// One error from solc.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
+    /// solc's name for the file that it is in.
+    pub file: Option<String>,
     /// Such as `TypeError: Undeclared identifier.`
     pub summary: String,
     /// With file, line and snippet.

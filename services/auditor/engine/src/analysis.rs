@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gaswise_compiler::{Error as CompileError, Project, Role, Unit};
+use gaswise_compiler::{Diagnostic, Error as CompileError, Project, Role, Unit};
 use gaswise_rules::{Compiler, Program, Source};
 use serde_json::json;
 
@@ -96,18 +96,38 @@ fn analyse_tolerantly(
     project: &Project,
     unit: &Unit,
 ) -> Result<(Option<Analysed>, Option<String>), Error> {
-    let cause = match analyse(run, project, unit.clone()) {
-        Err(Error::Compiler(CompileError::Source(errors))) if !unit.support.is_empty() => {
-            errors.first().map(|error| error.summary.clone()).unwrap_or_default()
+    let (mut unit, mut cause) = (unit.clone(), None);
+    let all = unit.support.len();
+    let analysed = loop {
+        match analyse(run, project, unit.clone()) {
+            Err(Error::Compiler(CompileError::Source(errors))) if !unit.support.is_empty() => {
+                let broken: BTreeSet<&str> =
+                    errors.iter().filter_map(|e| e.file.as_deref()).collect();
+                if !project.closure(&unit.roots).is_disjoint(&broken) {
+                    return Err(CompileError::Source(errors).into());
+                }
+                let before = unit.support.len();
+                unit.support.retain(|file| project.closure([file]).is_disjoint(&broken));
+                if unit.support.len() == before {
+                    unit.support.clear();
+                }
+                let named = |e: &Diagnostic| {
+                    format!("{}: {}", e.file.as_deref().unwrap_or("solc"), e.summary)
+                };
+                cause = cause.or(errors.first().map(named));
+            }
+            Err(error) if unit.roots.is_empty() => {
+                cause = cause.or(Some(error.to_string()));
+                unit.support.clear();
+                break None;
+            }
+            result => break Some(result?),
         }
-        Err(error) if unit.roots.is_empty() => error.to_string(),
-        result => return Ok((Some(result?), None)),
     };
-    let alone = Unit { support: Vec::new(), ..unit.clone() };
-    let analysed = (!unit.roots.is_empty()).then(|| analyse(run, project, alone)).transpose()?;
+    let left_out = all - unit.support.len();
     let note =
-        format!("Edits are not checked against tests and scripts that do not compile: {cause}");
-    Ok((analysed, Some(note)))
+        |cause| format!("Edits are not checked against {left_out} test or script files: {cause}");
+    Ok((analysed, cause.map(note)))
 }
 
 fn analyse(run: &Run, project: &Project, unit: Unit) -> Result<Analysed, Error> {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use gaswise_compiler::Project;
-use gaswise_schemas::report::{Consent, Fix};
+use gaswise_schemas::report::{Consent, Fix, Gas, Status};
 use gaswise_verifier::{Effort, Remap, StoragePolicy};
 
 use crate::{
@@ -28,6 +28,8 @@ struct State {
     remaps: Vec<Remap>,
     /// Of the original project.
     subjects: BTreeSet<usize>,
+    /// Against the original, where a round has measured that already.
+    gas: Option<Vec<Gas>>,
 }
 
 pub struct Plan {
@@ -49,9 +51,11 @@ pub fn plan(first: &Bench, proposals: &mut [Proposal], allowed: &[Consent]) -> R
         applied: Vec::new(),
         remaps: Vec::new(),
         subjects: BTreeSet::new(),
+        gas: Some(Vec::new()),
     };
     let mut states = vec![start];
     let mut next = advance(first, first, &states[0], proposals, may_apply);
+    let mut failed: BTreeSet<String> = not_verified(proposals).collect();
     let mut note = loop {
         match next {
             Ok(Some(_)) if states.len() > MAX_ROUNDS => {
@@ -64,10 +68,19 @@ pub fn plan(first: &Bench, proposals: &mut [Proposal], allowed: &[Consent]) -> R
         let state = &states[states.len() - 1];
         next = match Bench::new(first.run, state.project.clone(), Effort::Quick) {
             Ok(bench) => {
-                let open = proposal::from_rules(&bench).into_iter().filter(may_apply).collect();
-                let judge = |proposal| trial::judge(&bench, proposal, Effort::Quick);
-                let mut proposals = bench.run.each("verifying again", open, judge);
-                advance(first, &bench, state, &mut proposals, may_apply)
+                let mut open = proposal::from_rules(&bench);
+                open.retain(may_apply);
+                let hopeful =
+                    open.iter().filter(|one| !failed.contains(&one.finding.id)).cloned().collect();
+                let mut round = |open| {
+                    let judge = |proposal| trial::judge(&bench, proposal, Effort::Quick);
+                    let mut proposals = bench.run.each("verifying again", open, judge);
+                    let next = advance(first, &bench, state, &mut proposals, may_apply);
+                    failed.extend(not_verified(&proposals));
+                    next
+                };
+                // What failed before is likely to fail again, so it waits until nothing else is left.
+                round(hopeful).transpose().or_else(|| round(open).transpose()).transpose()
             }
             Err(Error::Compiler(gaswise_compiler::Error::OutOfTime)) => Err(Setback::OutOfTime),
             Err(error) => return Err(error),
@@ -75,14 +88,29 @@ pub fn plan(first: &Bench, proposals: &mut [Proposal], allowed: &[Consent]) -> R
     };
     // Each round was checked against the one before it. The result must also hold against the start.
     while let Some(state) = states.pop() {
-        if let Some(fix) = measure(first, &state) {
+        if let Some(gas) = state.gas.clone().or_else(|| measure(first, &state)) {
+            for Proposal { finding, .. } in proposals {
+                if let Some(reason) =
+                    finding.reason.as_mut().filter(|_| state.applied.contains(&finding.id))
+                {
+                    reason.push_str("; after other edits it was verified, and applied");
+                }
+            }
+            let changed = diff::changed(&first.project, &state.project);
+            let files = changed.iter().map(|file| file.path.to_owned()).collect();
+            let fix = Fix { applied: state.applied, files, gas };
             return Ok(Plan { project: state.project, fix, note });
         }
         note.get_or_insert(
-            "Some edits were not applied: they failed the last check together.".into(),
+            "Some edits were not applied: they did not pass the last check together.".into(),
         );
     }
     unreachable!("the first state has no edits to fail")
+}
+
+fn not_verified(proposals: &[Proposal]) -> impl Iterator<Item = String> {
+    let findings = proposals.iter().map(|proposal| &proposal.finding);
+    findings.filter(|finding| finding.status != Status::Verified).map(|finding| finding.id.clone())
 }
 
 /// The state after one more round, if that round has anything to apply.
@@ -93,11 +121,14 @@ fn advance(
     proposals: &mut [Proposal],
     may_apply: impl Fn(&Proposal) -> bool,
 ) -> Result<Option<State>, Setback> {
-    let joint = joint::combine(bench, proposals, may_apply, Effort::Thorough)?;
+    // First the report's own check, so that nothing is applied which a report would not verify.
+    joint::combine(bench, proposals, &may_apply, Effort::Quick)?;
+    let joint = joint::combine(bench, proposals, &may_apply, Effort::Thorough)?;
     let chosen: Vec<&Proposal> = joint.chosen.iter().map(|&index| &proposals[index]).collect();
     let project = proposal::apply(&bench.project, &chosen).filter(|_| !chosen.is_empty());
     Ok(project.map(|project| {
-        let mut next = State { project, ..state.clone() };
+        let gas = state.applied.is_empty().then(|| joint.gas.values().cloned().collect());
+        let mut next = State { project, gas, ..state.clone() };
         next.applied.extend(chosen.iter().map(|proposal| proposal.finding.id.clone()));
         next.remaps.extend(proposal::remaps(&chosen));
         let changed: BTreeSet<_> =
@@ -109,7 +140,7 @@ fn advance(
     }))
 }
 
-fn measure(first: &Bench, state: &State) -> Option<Fix> {
+fn measure(first: &Bench, state: &State) -> Option<Vec<Gas>> {
     let figures = first.run.each("measuring", Vec::from_iter(&state.subjects), |&subject| {
         let storage = StoragePolicy::Declared(state.remaps.clone());
         match first.compare_with(subject, &state.project, storage, Effort::Thorough) {
@@ -120,10 +151,5 @@ fn measure(first: &Bench, state: &State) -> Option<Fix> {
             _ => None,
         }
     });
-    let files = diff::changed(&first.project, &state.project);
-    Some(Fix {
-        applied: state.applied.clone(),
-        files: files.iter().map(|file| file.path.to_owned()).collect(),
-        gas: figures.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten().collect(),
-    })
+    Some(figures.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
 }

@@ -21,6 +21,8 @@ pub struct Proposal {
     pub source: gaswise_rules::Finding,
     /// The subject that its gas was measured on.
     pub measured_on: Option<usize>,
+    /// The unit whose analysis it rests on.
+    unit: Option<usize>,
 }
 
 impl Proposal {
@@ -40,7 +42,8 @@ impl Proposal {
             needs: source.needs.clone(),
             ..Finding::default()
         };
-        let mut proposal = Self { finding, source, measured_on: None };
+        let unit = project.units.iter().position(|unit| unit.roots.contains(&source.file));
+        let mut proposal = Self { finding, source, measured_on: None, unit };
         proposal.show_diff(project);
         proposal
     }
@@ -62,8 +65,12 @@ impl Proposal {
     }
 
     pub fn conflicts_with(&self, other: &Self) -> bool {
-        self.source.conflicts_with(&other.source)
-            || (self.changes_settings() && other.changes_settings())
+        if self.unit == other.unit {
+            return self.source.conflicts_with(&other.source);
+        }
+        // The rules can compare findings of one unit only, so these keep to different files.
+        let shares = |edit: &Edit| other.edits().iter().any(|theirs| theirs.file == edit.file);
+        self.edits().iter().any(shares) || (self.changes_settings() && other.changes_settings())
     }
 }
 

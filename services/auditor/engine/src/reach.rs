@@ -37,6 +37,8 @@ pub struct Member {
     owner: Option<usize>,
     /// A function, a modifier or a variable, as opposed to a type or a constant.
     belongs_to_owner: bool,
+    /// A function or a modifier.
+    pub is_code: bool,
     /// Callers or the deployment start here.
     is_entry: bool,
     is_public: bool,
@@ -127,6 +129,7 @@ impl Graph {
         let node_type = text(node, "nodeType");
         let is_public = matches!(text(node, "visibility"), "public" | "external");
         let is_function = node_type == "FunctionDefinition";
+        let is_code = is_function || node_type == "ModifierDefinition";
         let is_variable = node_type == "VariableDeclaration";
         let name = text(node, "name");
         let writes = matches!(text(node, "stateMutability"), "nonpayable" | "payable");
@@ -141,9 +144,8 @@ impl Graph {
             file: file.to_owned(),
             span: span(node),
             owner,
-            belongs_to_owner: is_function
-                || node_type == "ModifierDefinition"
-                || (is_variable && node["constant"] != true),
+            belongs_to_owner: is_code || (is_variable && node["constant"] != true),
+            is_code,
             is_entry: (is_function && (is_public || node["kind"] == "constructor"))
                 || is_variable
                 || node_type == "InheritanceSpecifier",

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use gaswise_compiler::Role;
-use gaswise_rules::Rewrite;
+use gaswise_rules::{Edit, Rewrite};
 use gaswise_schemas::report::{Consent, Finding, Gas, Report, Status};
 use gaswise_verifier::{Comparison, Effort, Verdict};
 
@@ -80,9 +80,9 @@ fn without_running(bench: &Bench, proposal: &Proposal) -> Option<Verdict> {
 fn sensitivity(bench: &Bench, subject: usize, proposal: &Proposal) -> Option<String> {
     let (id, program) = (&bench.contract(subject).id, &bench.unit(subject).program);
     let sensitivity = program.sensitivity(&id.file, &id.name);
-    let unit = bench.analysis.subjects[subject].unit;
-    let changes_own_code = proposal.changes_settings()
-        || !bench.touched(unit, proposal).is_disjoint(&bench.analysis.subjects[subject].reach.own);
+    let found = &bench.analysis.subjects[subject];
+    let touched = bench.touched(found.unit, proposal);
+    let changes_own_code = proposal.changes_settings() || !touched.is_disjoint(&found.reach.own);
     if sensitivity.code && changes_own_code {
         return Some(format!(
             "the logic around {} depends on bytecode, which this changes",
@@ -91,17 +91,15 @@ fn sensitivity(bench: &Bench, subject: usize, proposal: &Proposal) -> Option<Str
     }
     let reads_gas = |entry: &&Member| program.reaches_gas_left(&entry.file, entry.span.start);
     let exposed =
-        || proposal.changes_settings() || entries(bench, subject, proposal).iter().any(reads_gas);
+        || proposal.changes_settings() || entries(bench, subject, &touched).iter().any(reads_gas);
     (sensitivity.gas_left && exposed())
         .then(|| format!("the logic of {} depends on gasleft(), which this changes", id.name))
 }
 
 /// The entry points of a subject, and of what it creates, that lead to the edited code.
-fn entries<'a>(bench: &'a Bench, subject: usize, proposal: &Proposal) -> Vec<&'a Member> {
+fn entries<'a>(bench: &'a Bench, subject: usize, touched: &BTreeSet<usize>) -> Vec<&'a Member> {
     let (found, graph) = (&bench.analysis.subjects[subject], &bench.unit(subject).graph);
-    let touched = bench.touched(found.unit, proposal);
     let leading = found.reach.deployed.iter().flat_map(|&contract| {
-        let touched = &touched;
         let leads = move |&entry: &usize| {
             !graph.closure(contract, [entry].into_iter()).is_disjoint(touched)
         };
@@ -175,14 +173,23 @@ pub fn forbidden_move(bench: &Bench, subject: usize, comparison: &Comparison) ->
     Some(Verdict::Rejected(format!("{change}, but the storage of {name} must not move: {why}")))
 }
 
-/// Whether a function that runs the edited code got dearer.
+/// Whether an edited function got dearer, or one that calls it.
 fn is_tradeoff(bench: &Bench, subject: usize, proposal: &Proposal, gas: &Gas) -> bool {
     let dearer: BTreeSet<&str> = (gas.calls.iter().filter(|call| call.after > call.before))
         .filter_map(|call| call.function.split('(').next()?.rsplit('.').next())
         .collect();
+    let is_edited = |member: &Member| {
+        let within = |edit: &Edit| {
+            edit.file == member.file
+                && edit.range.start < member.span.end
+                && member.span.start < edit.range.end
+        };
+        member.is_code && proposal.edits().iter().any(within)
+    };
+    let members = &bench.unit(subject).graph.members;
+    let edited = (0..members.len()).filter(|&member| is_edited(&members[member])).collect();
     !dearer.is_empty()
-        && !proposal.changes_settings()
-        && entries(bench, subject, proposal).iter().any(|entry| dearer.contains(&*entry.name))
+        && entries(bench, subject, &edited).iter().any(|entry| dearer.contains(&*entry.name))
 }
 
 /// The best of several values for the optimizer's runs, with all the figures in its message.

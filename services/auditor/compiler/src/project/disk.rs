@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::{
     Project, Role, SourceFile,
     read::{self, MAX_SOURCE_BYTES},
-    remapping,
+    remapping::{self, Remapping},
 };
 use crate::{Error, syntax};
 
@@ -79,6 +79,9 @@ pub struct Reader<'a> {
     pub spare: &'a BTreeMap<String, Arc<str>>,
     /// The role of an imported file of the project's own.
     pub role: &'a dyn Fn(&str) -> Role,
+    /// Name each of the project's own files by its path, however it is imported or linked. Under
+    /// two names it would be two files, audited and edited apart.
+    pub one_name: bool,
 }
 
 impl Reader<'_> {
@@ -87,7 +90,7 @@ impl Reader<'_> {
         let mut new = BTreeMap::new();
         let mut bytes: usize = project.files.values().map(|file| file.text.len()).sum();
         let path = path.canonicalize().map_err(Error::file(path))?;
-        let mut pending = vec![(name.to_owned(), Some(path))];
+        let mut pending = vec![(self.name(name, Some(&path)), Some(path))];
         while let Some((name, path)) = pending.pop() {
             if project.files.contains_key(&name) || new.contains_key(&name) {
                 continue;
@@ -103,14 +106,15 @@ impl Reader<'_> {
             }
             // A link that leads out of the project makes its file someone else's.
             let own = path.as_deref().and_then(|path| self.place.name(path));
-            let role = own.as_deref().map_or(Role::Dependency, self.role);
+            let role = self.role_of(&name, own.as_deref());
             let mut file = SourceFile::new(&name, text, role, &project.remappings);
-            for (import, target) in syntax::outline(&file.text).imports.iter().zip(&file.imports) {
+            let written = syntax::outline(&file.text).imports;
+            for (import, target) in written.iter().zip(&mut file.imports) {
                 if project.files.contains_key(target) {
                     continue;
                 }
-                let remapped = *target != remapping::join(&name, import);
-                let import = if remapped { target } else { import };
+                let prefix = remapping::join(&name, import);
+                let import = if *target == prefix { import } else { &*target };
                 let found = self.place.locate(target, path.as_deref(), import);
                 if found.is_none() && !self.spare.contains_key(target) {
                     return Err(Error::Input(format!(
@@ -118,7 +122,16 @@ impl Reader<'_> {
                          install the project's dependencies, or add a remapping"
                     )));
                 }
-                pending.push((target.clone(), found));
+                let proper = self.name(target, found.as_deref());
+                if proper != *target {
+                    target.clone_from(&proper);
+                    project.remappings.add(Remapping {
+                        context: name.clone(),
+                        prefix,
+                        target: proper.clone(),
+                    });
+                }
+                pending.push((proper, found));
             }
             file.path = own.unwrap_or_else(|| name.clone());
             file.disk = path;
@@ -126,6 +139,19 @@ impl Reader<'_> {
         }
         project.files.extend(new);
         Ok(())
+    }
+
+    /// `own` is the path from the root, once links are followed.
+    fn role_of(&self, name: &str, own: Option<&str>) -> Role {
+        let linked_in = own != Some(name) && self.place.is_dependency(name);
+        own.filter(|_| !linked_in).map_or(Role::Dependency, self.role)
+    }
+
+    fn name(&self, asked: &str, path: Option<&Path>) -> String {
+        let own = path.and_then(|path| self.place.name(path));
+        let own =
+            own.filter(|own| self.one_name && self.role_of(asked, Some(own)) != Role::Dependency);
+        own.unwrap_or_else(|| asked.to_owned())
     }
 }
 
@@ -158,7 +184,7 @@ pub fn overlay(original: &Project, target: &Path) -> Result<Project, Error> {
     let root = if target.is_dir() { &target } else { target.parent().unwrap_or(&target) };
     let place = Place { root: root.into(), target: target.clone(), libraries: Vec::new() };
     let spare = original.files.iter().map(|(name, f)| (name.clone(), f.text.clone())).collect();
-    let reader = Reader { place: &place, spare: &spare, role: &|_| Role::Audited };
+    let reader = Reader { place: &place, spare: &spare, role: &|_| Role::Audited, one_name: false };
     let mut rewrite = Project { files: BTreeMap::new(), ..original.clone() };
     let mut changed = Project { remappings: original.remappings.clone(), ..Project::default() };
     for (name, path) in replaced {

@@ -121,7 +121,7 @@ fn add_neighbours(
     };
     let role =
         |name: &str| if place.is_dependency(name) { Role::Dependency } else { Role::Support };
-    let reader = Reader { place, spare: &BTreeMap::new(), role: &role };
+    let reader = Reader { place, spare: &BTreeMap::new(), role: &role, one_name: true };
     for (name, path) in files.iter().filter_map(|path| Some((place.name(path)?, path))) {
         if let Err(error) = reader.add(project, &name, path) {
             tracing::debug!("{name} is left out: {error}");
@@ -175,7 +175,7 @@ pub fn read_sources(project: &mut Project, place: &Place, layout: &Layout) -> Re
         names.extend(found.filter(|name| !(layout.skip)(name)));
     }
     names.retain(|name| role(name) != Role::Dependency);
-    let reader = Reader { place, spare: &layout.spare, role: &role };
+    let reader = Reader { place, spare: &layout.spare, role: &role, one_name: true };
     let mut left_out = Vec::new();
     for name in &names {
         match reader.add(project, name, &place.root.join(name)) {

@@ -202,7 +202,8 @@ fn without_errors(output: Value) -> Result<Value, Error> {
             let field = |name: &str| error[name].as_str().unwrap_or_default();
             let summary = format!("{}: {}", field("type"), field("message"));
             let formatted = error["formattedMessage"].as_str().unwrap_or(&summary).to_owned();
-            Diagnostic { summary, formatted }
+            let file = error["sourceLocation"]["file"].as_str().map(String::from);
+            Diagnostic { file, summary, formatted }
         })
         .collect();
     if diagnostics.is_empty() { Ok(output) } else { Err(Error::Source(diagnostics)) }
