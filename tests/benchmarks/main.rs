@@ -2,11 +2,19 @@
 //!
 //! `cargo bench --bench benchmarks -- NAME` runs those whose name contains NAME.
 
+mod audit;
 mod backtest;
 mod kb;
+mod slither;
 mod usage;
 
-const BENCHMARKS: &[(&str, fn())] = &[("backtest", backtest::run), ("kb-retrieval", kb::retrieval)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("audit-against-compiles", audit::against_compiles),
+    ("audit-against-slither", slither::speed),
+    ("audit-f1-against-slither", slither::f1),
+    ("backtest", backtest::run),
+    ("kb-retrieval", kb::retrieval),
+];
 
 fn gaswise() -> std::process::Command {
     gaswise_testkit::gaswise(env!("CARGO_BIN_EXE_gaswise"))

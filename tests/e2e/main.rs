@@ -1,6 +1,7 @@
 //! End-to-end tests of the built binary. `tests/run` starts what they need.
 
 mod advise;
+mod audit;
 mod backtest;
 mod history;
 mod kb;

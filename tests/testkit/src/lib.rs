@@ -7,6 +7,7 @@ pub mod fees;
 mod http;
 mod kafka;
 mod process;
+pub mod solidity;
 
 use std::{
     path::{Path, PathBuf},

@@ -1,0 +1,119 @@
+//! The labelled cases in `../shared`, decided by their own judge.
+
+use std::{ffi::OsStr, path::Path, process::Command};
+
+use gaswise_testkit::{
+    shared,
+    solidity::{copy, copy_case, entries, project},
+    tool,
+};
+use serde_json::Value;
+
+use super::{ALLOW_ALL, Ran, audit, read, verify};
+
+fn judge(cases: &Path, rewritten: impl AsRef<OsStr>) -> Vec<Value> {
+    let ran =
+        Ran::of(Command::new("node").arg(tool("judge")).arg(cases).arg(rewritten).arg("--json"));
+    ran.json::<Value>()["cases"].as_array().unwrap().clone()
+}
+
+fn needs(case: &Path, what: &str) -> bool {
+    let labels: Value = serde_json::from_str(&read(case.join("labels.json"))).unwrap();
+    labels["needs"].as_array().is_some_and(|needs| needs.contains(&what.into()))
+}
+
+/// The judge's verdict on a fixed case, which must behave as before. A change of settings counts
+/// only where the case needs one.
+fn fix_and_judge(case: &Path) -> Value {
+    let folder = project(&[]);
+    copy_case(case, folder.path());
+    audit(&folder, &["--fix", ALLOW_ALL]).exits(0);
+    let mut verdict = judge(case, folder.path()).remove(0);
+    assert_eq!(verdict["same"], true, "{verdict}");
+    let config = folder.path().join("foundry.toml");
+    if !needs(case, "settings") && read(&config) != read(case.join("foundry.toml")) {
+        copy(&case.join("foundry.toml"), &config);
+        verdict = judge(case, folder.path()).remove(0);
+        assert_eq!(verdict["same"], true, "{verdict}");
+    }
+    verdict
+}
+
+fn verify_reference(case: &Path) -> Ran {
+    let [original, rewrite] = [project(&[]), project(&[])];
+    copy_case(case, original.path());
+    copy(&case.join("foundry.toml"), &rewrite.path().join("foundry.toml"));
+    copy(&case.join("reference"), rewrite.path());
+    verify(original, rewrite)
+}
+
+fn eval(cases: &Path) -> Value {
+    Ran::of(crate::gaswise().arg("eval").arg(cases).arg("--format=json")).exits(0).json()
+}
+
+#[test]
+fn a_fixed_case_is_the_same_and_cheaper_by_the_judge_and_by_eval() {
+    let Some(case) = shared("cases/waste/savings-factory") else { return };
+    assert!(fix_and_judge(&case)["grp"].as_f64().unwrap() > 0.0);
+    let scores = eval(&case);
+    assert_eq!(scores["success_rate"], 1.0);
+    assert!(scores["found"].as_u64().unwrap() > 0, "{scores}");
+}
+
+#[test]
+#[ignore = "slow: run by tests/run --full"]
+fn no_trap_behaves_differently_after_fix() {
+    let Some(traps) = shared("cases/traps") else { return };
+    assert_eq!(
+        entries(&traps)
+            .iter()
+            .map(|trap| fix_and_judge(trap))
+            .filter(|v| v["same"] == true)
+            .count(),
+        10
+    );
+}
+
+#[test]
+#[ignore = "slow: run by tests/run --full"]
+fn verify_catches_the_wrong_references_and_passes_the_right_ones() {
+    let Some(cases) = shared("cases") else { return };
+    let mut missed = entries(&cases.join("traps"));
+    missed.retain(|trap| {
+        let ran = verify_reference(trap);
+        let shown =
+            |one: &Value| !one["counterexample"].is_null() || !one["layout_forbidden"].is_null();
+        !(ran.code == 1 && ran.json::<Value>()["contracts"].as_array().unwrap().iter().any(shown))
+    });
+    println!("wrong references that were missed: {missed:?}");
+    assert!(missed.len() <= 1);
+    for case in entries(&cases.join("waste")).iter().filter(|case| !needs(case, "architecture")) {
+        let ran = verify_reference(case);
+        let contracts = ran.json::<Value>()["contracts"].as_array().unwrap().clone();
+        if contracts.iter().all(|one| one["abi_changes"][0].is_null()) {
+            ran.exits(0);
+        }
+    }
+}
+
+#[test]
+#[ignore = "slow: run by tests/run --full"]
+fn fix_saves_most_of_what_the_references_save() {
+    let Some(waste) = shared("cases/waste") else { return };
+    let (mut cheaper, mut ours, mut theirs) = (0, 0.0, 0.0);
+    for (case, reference) in entries(&waste).iter().zip(judge(&waste, "--reference")) {
+        let verdict = fix_and_judge(case);
+        println!("{}: {}% against {}%", reference["name"], verdict["grp"], reference["grp"]);
+        cheaper += usize::from(verdict["gas_after"].as_u64() < verdict["gas_before"].as_u64());
+        if !needs(case, "architecture") {
+            ours += verdict["grp"].as_f64().unwrap();
+            theirs += reference["grp"].as_f64().unwrap();
+        }
+    }
+    let f1 = eval(&waste)["f1"].as_f64().unwrap();
+    println!(
+        "{cheaper} cheaper, {:.0}% of the references' reduction, F1 {f1:.2}",
+        100.0 * ours / theirs
+    );
+    assert!(cheaper >= 11 && ours >= 0.8 * theirs && f1 >= 0.8);
+}
