@@ -100,9 +100,15 @@ fn json_never_reaches_the_disk() {
 #[test]
 fn a_target_that_is_no_source_is_refused() {
     let vyper = json!({"SourceCode": "x", "CompilerVersion": "vyper:0.3.7"}).to_string();
-    let folder = project(&[("notes.txt", "hello"), ("other.json", "{}"), ("vyper.json", &vyper)]);
+    let folder = project(&[
+        ("notes.txt", "hello"),
+        ("empty.sol", ""),
+        ("other.json", "{}"),
+        ("vyper.json", &vyper),
+    ]);
     for (name, words) in [
         ("", "holds no Solidity source"),
+        ("empty.sol", "holds no Solidity source"),
         ("gone.sol", "gone.sol: No such file"),
         ("notes.txt", "expected a .sol file"),
         ("other.json", "expected a .sol file"),

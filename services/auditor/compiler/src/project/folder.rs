@@ -189,7 +189,11 @@ pub fn read_sources(project: &mut Project, place: &Place, layout: &Layout) -> Re
             .notes
             .push(format!("Edits are not checked against {count} test or script files: {first}."));
     }
-    if !project.files.values().any(|file| file.role == Role::Audited) {
+    if !project
+        .files
+        .values()
+        .any(|file| file.role == Role::Audited && !file.text.trim().is_empty())
+    {
         let place = place.target.display();
         return Err(Error::Input(format!("{place} holds no Solidity source to audit")));
     }

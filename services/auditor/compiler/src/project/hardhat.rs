@@ -147,3 +147,32 @@ fn recorded_build(artifacts: &Path) -> Option<String> {
         by_path.or_else(|| Some(artifact["buildInfoId"].as_str()?.to_owned()))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gaswise_testkit::solidity::project;
+    use serde_json::json;
+
+    #[test]
+    fn hardhat_3_builds_each_file_as_its_artifact_records() {
+        let build = |version: &str| {
+            let sources = json!({
+                "project/contracts/A.sol": {"content": ""},
+                "npm/@x/y@1.0.0/B.sol": {"content": "contract B {}"},
+            });
+            json!({"solcVersion": version, "input": {"sources": sources, "settings": {}}})
+                .to_string()
+        };
+        let folder = project(&[
+            ("contracts/A.sol", "import '@x/y/B.sol'; contract A is B {}"),
+            ("artifacts/contracts/A.sol/A.json", r#"{"buildInfoId": "older"}"#),
+            ("artifacts/build-info/older.json", &build("0.8.20")),
+            ("artifacts/build-info/older.output.json", "{}"),
+            ("artifacts/build-info/newer.json", &build("0.8.28")),
+        ]);
+        let project = Project::load(folder.path(), &LoadOptions::default()).unwrap();
+        assert_eq!(project.units[0].version, Version::new(0, 8, 20));
+        assert_eq!(&*project.files["@x/y/B.sol"].text, "contract B {}");
+    }
+}
