@@ -2,7 +2,10 @@
 
 use alloy_primitives::U256;
 
-use super::facts::{Facts, Relation, Side, number_key, unwidened};
+use super::{
+    facts::{Facts, Relation, Side, number_key, unwidened},
+    value::same,
+};
 use crate::ast::{Kind, Location, Mutability, Node, Role, Type};
 
 /// How many guards one conclusion may rest on in a chain.
@@ -208,7 +211,10 @@ impl<'p> Facts<'p> {
     /// The parts of an expression that it cannot exceed: `x` in `x / 2`, or in `x * 3 / 100`.
     fn at_least_as_large(&self, node: Node<'p>) -> Vec<Node<'p>> {
         let Some((a, b)) = node.operands().filter(|_| node.is(Kind::Binary)) else {
-            return Vec::new();
+            return minimum_of(node)
+                .filter(|_| self.program.is_repeatable(node))
+                .map(Vec::from)
+                .unwrap_or_default();
         };
         let mut parts = Vec::new();
         if matches!(node.name(), "/" | "%" | ">>" | "&") || self.is_checked(node, "-") {
@@ -223,5 +229,17 @@ impl<'p> Facts<'p> {
             }
         }
         parts
+    }
+}
+
+/// The two values of `a < b ? a : b`, however it is turned.
+fn minimum_of(node: Node<'_>) -> Option<[Node<'_>; 2]> {
+    let condition = node.child(Role::Condition)?.bare();
+    let (then, otherwise) = (node.child(Role::Then)?, node.child(Role::Else)?);
+    match (condition.name(), condition.operands()?) {
+        ("<" | "<=", (a, b)) | (">" | ">=", (b, a)) if same(a, then) && same(b, otherwise) => {
+            Some([unwidened(a), unwidened(b)])
+        }
+        _ => None,
     }
 }

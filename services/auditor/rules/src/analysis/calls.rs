@@ -29,6 +29,18 @@ impl Program {
             || variable.contract().is_some_and(|contract| self.is_closed(contract))
     }
 
+    /// Whether only the internal calls in the program can run this function.
+    pub(crate) fn sees_all_calls(&self, function: Node) -> bool {
+        let hidden =
+            |contract: Node| contract.flavor() == Flavor::Library || self.is_closed(contract);
+        function.is(Kind::Function)
+            && !function.is_exposed()
+            && !function.is_constructor()
+            && (function.visibility() == Visibility::Private
+                || function.contract().is_none_or(hidden))
+            && self.namesakes(self.tree.node(function.id)).is_empty()
+    }
+
     /// The other functions that override this one, or that it overrides.
     pub(crate) fn namesakes<'p>(&'p self, function: Node<'p>) -> Vec<Node<'p>> {
         let heirs = function.contract().into_iter().flat_map(|contract| self.heirs(contract));
@@ -89,8 +101,9 @@ impl Program {
     ) -> BTreeSet<Id> {
         let mut seen: BTreeSet<Id> = queue.iter().map(|node| node.id).collect();
         while let Some(next) = queue.pop() {
-            for step in self.steps(next).iter().filter(|step| matches!(step.action, Action::Call)) {
-                let target = self.resolve(self.tree.node(step.node), deployed);
+            for step in self.steps(next) {
+                let Action::Call(name) = step.action else { continue };
+                let target = self.resolve(self.tree.node(name), deployed);
                 queue.extend(target.filter(|target| seen.insert(target.id)));
             }
         }

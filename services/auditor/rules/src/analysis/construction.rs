@@ -65,6 +65,10 @@ impl Program {
 
     /// Whether a state variable could be constant or immutable, on this compiler.
     pub(crate) fn fixed(&self, variable: Node) -> Option<Fixed> {
+        *self.index.fixed.get(&variable.id)?.get_or_init(|| self.find_keyword(variable))
+    }
+
+    fn find_keyword(&self, variable: Node) -> Option<Fixed> {
         let is_text = matches!(variable.ty(), Type::Bytes(_));
         if !(variable.ty().is_value() || is_text)
             || !self.sees_all_uses(variable)
@@ -80,24 +84,58 @@ impl Program {
         {
             return None;
         }
-        if writes.is_empty() && value.is_some_and(Node::is_compile_time) {
-            let compiles = variable.references().all(|name| match is_text {
-                true => is_only_copied(name),
-                false => {
-                    !is_constant_divisor(name)
-                        || value.and_then(constant).is_some_and(|v| !v.is_zero())
-                }
-            });
-            return compiles.then_some(Fixed::Constant);
+        let may_be_constant = |value: Node| {
+            let is_nonzero = constant(value).is_some_and(|number| !number.is_zero());
+            let mut reads = variable.references().filter(|name| !writes.contains(name));
+            value.is_compile_time()
+                && reads.all(|name| {
+                    if is_text {
+                        is_only_copied(name)
+                    } else {
+                        is_nonzero || !is_constant_divisor(name)
+                    }
+                })
+        };
+        if writes.is_empty() && value.is_some_and(may_be_constant) {
+            return Some(Fixed::Constant);
         }
-        (!is_text && self.may_be_immutable(variable, &writes)).then_some(Fixed::Immutable)
+        if !is_text && self.may_be_immutable(variable, &writes) {
+            return Some(Fixed::Immutable);
+        }
+        let assigned = self.only_assignment(variable)?.update()?.value;
+        assigned.is_some_and(may_be_constant).then_some(Fixed::Constant)
+    }
+
+    /// The statement that gives a variable its value, if that is the only write, stands directly in the
+    /// constructor, and comes before every read.
+    pub(crate) fn only_assignment<'p>(&self, variable: Node<'p>) -> Option<Node<'p>> {
+        let body = variable.contract()?.constructor()?.body()?;
+        let mut updates = variable.references().filter_map(Node::updated_by);
+        let update = updates
+            .next()
+            .filter(|u| u.operator == "=" && u.target.variable() == Some(variable))?;
+        let statement =
+            update.node.as_statement().filter(|statement| statement.parent() == Some(body))?;
+        let mut before = self.before_in_constructor(statement);
+        before.add(self.effects(statement));
+        let alone = updates.next().is_none()
+            && variable.initial_value().is_none()
+            && !body.subtree().any(|node| node.is(Kind::Return));
+        (alone && !self.names_in_read(&before, &Place::whole(variable))).then_some(statement)
     }
 
     fn may_be_immutable(&self, variable: Node, writes: &[Node]) -> bool {
         let Some(own) = variable.contract() else { return false };
         let body = own.constructor().and_then(Node::body);
         let has_value = variable.initial_value().is_some();
-        if !self.compiler.since(6, 5)
+        // solc cannot give the `runtimeCode` of a contract with immutables.
+        let code_is_read = self.heirs(own).flat_map(Node::references).any(|name| {
+            name.parent()
+                .and_then(Node::accessed_by)
+                .is_some_and(|member| member.name() == "runtimeCode")
+        });
+        if code_is_read
+            || !self.compiler.since(6, 5)
             || (writes.is_empty() && !has_value)
             || !writes.iter().all(|&write| body.is_some_and(|body| body.contains(write)))
         {
@@ -108,27 +146,12 @@ impl Program {
         }
         // Until then: assigned once, on every path, and not read before (from 0.8.8) or at all.
         let place = Place::whole(variable);
-        let too_early = match (writes, has_value) {
-            ([], true) => self.effects_of_all(self.before_own_turn(own)),
-            ([write], false) => {
-                let Some(update) = write.updated_by().filter(|u| u.operator == "=") else {
-                    return false;
-                };
-                let Some(statement) = update.node.as_statement().filter(|s| s.parent() == body)
-                else {
-                    return false;
-                };
-                if body.is_some_and(|body| body.subtree().any(|node| node.is(Kind::Return))) {
-                    return false;
-                }
-                let mut before = self.before_in_constructor(statement);
-                before.add(self.effects(statement));
-                before
-            }
-            _ => return false,
+        let in_order = match writes {
+            [] => !self.names_in_read(&self.effects_of_all(self.before_own_turn(own)), &place),
+            _ => self.only_assignment(variable).is_some(),
         };
         let construction = self.heirs(own).flat_map(Node::linearization).flat_map(own_code);
-        !self.names_in_read(&too_early, &place)
+        in_order
             && (self.compiler.since(8, 8)
                 || !self.names_in_read(&self.effects_of_all(construction), &place))
     }

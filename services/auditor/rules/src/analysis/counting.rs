@@ -47,13 +47,19 @@ pub fn start_of(local: Node) -> Option<U256> {
     declaration.child(Role::Value).map_or(Some(U256::ZERO), constant)
 }
 
-/// The start of a full-width local that only ever has one added.
+/// The start of a local that can only rise from it.
 pub fn rising_from(local: Node) -> Option<U256> {
+    start_of(local).filter(|_| outlasts_the_gas(local))
+}
+
+/// Whether a local of 32 bits or more starts low and only ever has one added: no transaction has
+/// the gas for enough steps to overflow it.
+pub fn outlasts_the_gas(local: Node) -> bool {
     let rises =
         |name: Node| !name.is(Kind::Assembly) && name.updated_by().is_none_or(Update::adds_one);
-    start_of(local).filter(|start| {
-        is_small(*start) && *local.ty() == Type::Uint(256) && local.references().all(rises)
-    })
+    matches!(local.ty(), Type::Uint(32..))
+        && start_of(local).is_some_and(|start| start.bit_len() <= 16)
+        && local.references().all(rises)
 }
 
 fn is_small(value: U256) -> bool {
@@ -96,7 +102,7 @@ impl Program {
         if let Some(value) = constant(node) {
             return is_small(value);
         }
-        if assumed.len() > MOST_UPDATES {
+        if assumed.len() > MOST_UPDATES || !self.compiler.since(8, 0) {
             return false;
         }
         if let Some(update) = node.update() {

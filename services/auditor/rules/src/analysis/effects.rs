@@ -158,7 +158,7 @@ impl Program {
             Action::Assign(variable) => effects.assigns.extend([variable]),
             Action::Mark(mark) => effects.mark(&[mark]),
             Action::RunBody => add_unknown_code(effects),
-            Action::Call => match self.targets(self.tree.node(step.node)) {
+            Action::Call(name) => match self.targets(self.tree.node(name)) {
                 Some(targets) => targets.into_iter().for_each(|f| effects.add(self.summary(f))),
                 None => add_unknown_code(effects),
             },
@@ -174,7 +174,7 @@ impl Program {
                 for step in self.steps(next) {
                     match step.action {
                         Action::Assign(_) | Action::RunBody | Action::Mark(Mark::Returns) => {}
-                        Action::Call => match self.targets(self.tree.node(step.node)) {
+                        Action::Call(name) => match self.targets(self.tree.node(name)) {
                             Some(found) => queue.extend(found.iter().filter(|f| seen.insert(f.id))),
                             None => add_unknown_code(&mut effects),
                         },

@@ -69,6 +69,10 @@ impl Program {
             });
             facts.learn_from(passed, &mut since, &bindings);
             since.add(&self.effects_of_all(invocation.children()));
+            // The same modifier may come again with other arguments.
+            since.assigns.extend(
+                invocation.target().into_iter().flat_map(|m| m.all(Role::Parameter)).map(|p| p.id),
+            );
         }
         facts
     }
@@ -118,6 +122,11 @@ impl<'p> Facts<'p> {
             match passed {
                 Passed::Ran(code) => since.add(self.program.effects(code)),
                 Passed::Held(condition, value) => self.learn(condition, value, since, bindings),
+                Passed::Ordered(a, b) => {
+                    let (left, right) =
+                        (self.side(a, since, bindings), self.side(b, since, bindings));
+                    self.comparisons.push(Comparison { left, relation: Relation::AtMost, right });
+                }
                 Passed::Defined(variable, value) if !since.assigns.contains(&variable.id) => {
                     let left = Side { node: variable, key: bound_key(variable, &[]) };
                     let right = self.side(value, since, bindings);
@@ -160,8 +169,13 @@ impl<'p> Facts<'p> {
     }
 
     /// Whether this very condition was evaluated, with this result, and nothing has changed it.
-    pub fn has_seen(&self, condition: Node, value: bool) -> bool {
+    fn has_seen(&self, condition: Node, value: bool) -> bool {
         number_key(condition).is_some_and(|key| self.truths.contains(&(key, value)))
+    }
+
+    /// The same for a condition in a function that is called here with these arguments.
+    pub fn has_seen_in_callee(&self, condition: Node, value: bool, bindings: &Bindings) -> bool {
+        bound_key(condition, bindings).is_some_and(|key| self.truths.contains(&(key, value)))
     }
 
     /// Whether an expression was evaluated without failing, and nothing has changed it.

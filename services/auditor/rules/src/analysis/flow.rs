@@ -1,6 +1,9 @@
 //! What ran before a node, and which conditions held on the way to it.
 
-use super::effects::{Effects, Marks};
+use super::{
+    effects::{Effects, Marks},
+    value::same,
+};
 use crate::{
     Program,
     ast::{Kind, Node, Role},
@@ -15,6 +18,8 @@ pub enum Passed<'p> {
     Held(Node<'p>, bool),
     /// A local (or a name of one) was given this value.
     Defined(Node<'p>, Node<'p>),
+    /// The first was at most the second.
+    Ordered(Node<'p>, Node<'p>),
     /// This statement began.
     Began(Node<'p>),
 }
@@ -96,8 +101,29 @@ fn pass<'p>(statement: Node<'p>, passed: &mut Vec<Passed<'p>>) {
     {
         passed.push(Passed::Defined(local, value));
     }
+    passed.extend(clamp(statement));
     passed.push(Passed::Ran(statement));
     passed.extend(required(statement).map(|condition| Passed::Held(condition, true)));
+}
+
+/// What `if (x > cap) x = cap;` and its mirror images leave true of a local.
+fn clamp(statement: Node<'_>) -> Option<Passed<'_>> {
+    let condition =
+        statement.child(Role::Condition).filter(|_| statement.child(Role::Else).is_none())?.bare();
+    let mut then = statement.child(Role::Then)?;
+    if then.is(Kind::Block) && then.children().count() == 1 {
+        then = then.children().next()?;
+    }
+    let update = then.update().filter(|update| update.operator == "=")?;
+    let local = update.target.variable().filter(|variable| variable.is_local())?;
+    let bound = update.value.filter(|value| value.subtree().all(|n| n.target() != Some(local)))?;
+    let (larger, smaller) = match (condition.name(), condition.operands()?) {
+        (">" | ">=", (a, b)) | ("<" | "<=", (b, a)) => (a, b),
+        _ => return None,
+    };
+    let is_pair = |a, b| same(a, update.target) && same(b, bound);
+    (is_pair(larger, smaller) || is_pair(smaller, larger))
+        .then_some(Passed::Ordered(larger, smaller))
 }
 
 /// The condition of a `require` or `assert` statement.

@@ -39,6 +39,9 @@ pub struct Index {
     summaries: HashMap<Id, OnceLock<effects::Effects>>,
     reaches: HashMap<Id, OnceLock<BTreeSet<Id>>>,
     pins: HashMap<Id, OnceLock<Option<String>>>,
+    fixed: HashMap<Id, OnceLock<Option<construction::Fixed>>>,
+    /// The deployable contracts that delegate.
+    proxies: OnceLock<Vec<Id>>,
     live: OnceLock<BTreeSet<Id>>,
 }
 
@@ -62,6 +65,8 @@ impl Index {
             summaries: cells(tree, &[Kind::Function, Kind::Modifier]),
             reaches: cells(tree, &[Kind::Contract]),
             pins: cells(tree, &[Kind::Contract]),
+            fixed: cells(tree, &[Kind::Variable]),
+            proxies: OnceLock::new(),
             live: OnceLock::new(),
         }
     }

@@ -4,6 +4,7 @@ use alloy_primitives::U256;
 
 use super::{
     bounds::{Bounds, constant},
+    counting::outlasts_the_gas,
     effects::{Effects, Mark, Marks},
     facts::{Relation, number_key},
     steps::{Action, overflowing_operator},
@@ -46,7 +47,8 @@ impl Program {
         Some(match operator {
             "-" => facts.hold(b?, Relation::AtMost, a),
             "+" if y == one => {
-                (max.bit_len() >= 128 && self.is_count(a))
+                a.variable().is_some_and(outlasts_the_gas)
+                    || (max.bit_len() >= 128 && self.is_count(a))
                     || self.most_after_counting(update?).is_some_and(|most| most <= max)
             }
             _ => false,

@@ -87,10 +87,36 @@ impl Program {
         if let Some(code) = self.delegates(contract) {
             return Some(format!("`{}` lets other code run on its storage", code.name()));
         }
-        let proxy = (self.tree.of_kind(Kind::Contract))
-            .filter(|other| other.is_deployable() && self.delegates(*other).is_some())
+        if self.may_be_cloned(contract) {
+            return Some("its address is kept as a template for clones".into());
+        }
+        let proxies = self.index.proxies.get_or_init(|| {
+            let contracts = self.tree.of_kind(Kind::Contract);
+            contracts
+                .filter(|c| c.is_deployable() && self.delegates(*c).is_some())
+                .map(|c| c.id)
+                .collect()
+        });
+        let proxy = proxies
+            .iter()
+            .map(|&id| self.tree.node(id))
             .find(|proxy| self.may_delegate_to(*proxy, contract))?;
         Some(format!("`{}` may delegate to it", proxy.name()))
+    }
+
+    /// Whether a contract that deploys raw bytecode also deploys this one, just for its address.
+    fn may_be_cloned(&self, contract: Node) -> bool {
+        let creations =
+            contract.references().filter_map(|name| name.parent().filter(|p| p.is(Kind::New)));
+        let for_address =
+            |creation: &Node| creation.ancestors().take(3).any(|outer| outer.converted().is_some());
+        creations.filter(for_address).filter_map(Node::contract).any(|factory| {
+            let mut blocks = self
+                .reach(self.tree.node(factory.id))
+                .flat_map(Node::subtree)
+                .filter_map(Node::assembly);
+            blocks.any(|block| block.uses("create") || block.uses("create2"))
+        })
     }
 
     fn may_delegate_to<'p>(&'p self, proxy: Node<'p>, logic: Node<'p>) -> bool {

@@ -25,8 +25,8 @@ pub enum Action {
     Write(usize, Id),
     /// Assigns or declares a local, or assigns an immutable.
     Assign(Id),
-    /// Calls the function or modifier that the node names, or takes its address.
-    Call,
+    /// Calls the function or modifier that this node names, or takes its address.
+    Call(Id),
     /// A modifier's `_`.
     RunBody,
     Mark(Mark),
@@ -124,10 +124,16 @@ impl Collector {
         {
             self.read(place);
         }
-        if node.target().is_some_and(|t| matches!(t.kind(), Kind::Function | Kind::Modifier))
-            && !matches!(node.ty().function_kind(), "external" | "declaration")
+        // The call is the step, not the name in it: the arguments run first.
+        let is_callee =
+            node.role() == Role::Inner && node.parent().is_some_and(|p| p.is(Kind::Call));
+        let name =
+            if node.is(Kind::Call) { node.inner() } else { Some(node).filter(|_| !is_callee) };
+        if let Some(name) = name
+            && name.target().is_some_and(|t| matches!(t.kind(), Kind::Function | Kind::Modifier))
+            && !matches!(name.ty().function_kind(), "external" | "declaration")
         {
-            self.add(Action::Call);
+            self.add(Action::Call(name.id));
         }
         if self.checks_overflow && overflowing_operator(node).is_some() && !node.in_unchecked() {
             self.mark(&[Overflows]);

@@ -64,6 +64,7 @@ pub enum Kind {
     Contract,
     Inheritance,
     Struct,
+    Enum,
     ValueType,
     Event,
     Error,

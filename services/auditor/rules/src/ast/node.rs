@@ -76,6 +76,7 @@ impl<'p> Node<'p> {
 
     pub fn is_compile_time(self) -> bool {
         self.data().compile_time
+            || self.variable().is_some_and(|v| v.mutability() == Mutability::Constant)
     }
 
     /// A tuple with a gap, an inline array, or a call with named arguments.

@@ -210,6 +210,7 @@ fn kind_of(node_type: &str) -> Kind {
         "ContractDefinition" => Kind::Contract,
         "InheritanceSpecifier" => Kind::Inheritance,
         "StructDefinition" => Kind::Struct,
+        "EnumDefinition" => Kind::Enum,
         "UserDefinedValueTypeDefinition" => Kind::ValueType,
         "EventDefinition" => Kind::Event,
         "ErrorDefinition" => Kind::Error,

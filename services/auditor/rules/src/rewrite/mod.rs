@@ -7,5 +7,6 @@ pub mod localize;
 pub mod names;
 pub mod packing;
 pub mod patch;
+pub mod pointer;
 pub mod reuse;
 pub mod statements;

@@ -3,7 +3,8 @@
 use super::patch::{Claim, Patch};
 use crate::{
     Program,
-    ast::{Flavor, Kind, Node, Type},
+    analysis::steps::overflowing_operator,
+    ast::{Flavor, Kind, Location, Node, Type},
 };
 
 /// Words that cannot, or should not, name a local.
@@ -39,7 +40,9 @@ impl<'p> Patch<'p> {
         prefix: &str,
     ) -> Option<Local> {
         let callable = statement.callable()?;
-        let ty = type_text(value)?;
+        let wraps_alike = value.in_unchecked() == statement.in_unchecked()
+            || value.subtree().all(|node| overflowing_operator(node).is_none());
+        let ty = type_text(value).filter(|_| wraps_alike)?;
         self.take_stack(program, statement, 1)?;
         let stem = stem(value);
         let prefixed =
@@ -91,10 +94,14 @@ fn is_free(callable: Node, name: &str) -> bool {
         && !members.any(|member| member.name() == name)
 }
 
-/// The type of a local that can hold this value, or point at this storage.
+/// The type of a local that can hold this value, or point at this storage or calldata.
 fn type_text(value: Node) -> Option<String> {
     let name = value.type_name();
-    let location = if value.ty().is_value() { "" } else { " storage" };
+    let location = match value.ty().location() {
+        None => "",
+        Some(Location::Calldata) => " calldata",
+        Some(_) => " storage",
+    };
     let Some((_, path)) = name.split_once(' ').filter(|(first, _)| !first.starts_with("address"))
     else {
         let nameable = !matches!(value.ty(), Type::UserValue(_)) || is_visible(value, &name);

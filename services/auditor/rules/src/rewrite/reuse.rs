@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sort {
-    /// A call or checked arithmetic.
+    /// A call, checked arithmetic, or decoding from calldata.
     Computation,
     /// A value in storage.
     Read,
@@ -74,7 +74,11 @@ fn repeats_in<'p>(program: &'p Program, body: Node<'p>) -> Vec<Repeat<'p>> {
 /// What could be saved by not evaluating an expression again.
 pub fn sort_of(program: &Program, node: Node) -> Option<Sort> {
     let is_access = matches!(node.kind(), Kind::Identifier | Kind::Member | Kind::Index);
-    let sort = if is_access && node.ty().is_value() {
+    let in_calldata =
+        is_access && node.inner().is_some_and(|base| base.ty().is_in(Location::Calldata));
+    let sort = if in_calldata {
+        is_costly_to_decode(program, node).then_some(Sort::Computation)?
+    } else if is_access && node.ty().is_value() {
         let usable =
             node.updated_by().is_none_or(|u| u.reads_target() && u.node.as_statement().is_some());
         let stored = usable && Place::of(node).is_some();
@@ -93,13 +97,26 @@ pub fn sort_of(program: &Program, node: Node) -> Option<Sort> {
     program.is_repeatable(node).then_some(sort)
 }
 
+/// An index into calldata is checked against the length, and a narrow value against its type.
+fn is_costly_to_decode(program: &Program, access: Node) -> bool {
+    let checked = access.subtree().any(|node| node.is(Kind::Index));
+    match access.ty() {
+        Type::Struct(..) => {
+            checked && access.accessed_by().is_some() && program.compiler.since(6, 9)
+        }
+        ty => {
+            ty.is_value() && access.measured().is_none() && (checked || !program.compiler.optimizer)
+        }
+    }
+}
+
 /// Whether working a value out costs clearly more than keeping it on the stack.
 fn is_costly(program: &Program, node: Node) -> bool {
     match node.kind() {
         _ if node.is_compile_time() || node.as_statement().is_some() => false,
         Kind::Call if node.parent().is_some_and(|parent| parent.is(Kind::Try)) => false,
         Kind::Call if node.flavor() == Flavor::Plain => match node.call_kind() {
-            "keccak256" | "sha3" | "sha256" | "ripemd160" | "ecrecover" => true,
+            "keccak256" | "sha3" | "sha256" | "ripemd160" | "ecrecover" | "external" => true,
             // The optimizer inlines a function such as `_msgSender()`.
             "internal" => node.callee().is_some_and(|callee| {
                 let tiny = callee.body().is_some_and(|body| body.ids().len() < 6);
@@ -118,14 +135,15 @@ fn is_costly(program: &Program, node: Node) -> bool {
 }
 
 /// The statement of a block that an expression can be evaluated just before, with the same result
-/// and the same failures, at no cost to a call that succeeds.
+/// and the same failures.
 pub fn anchor_of<'p>(program: &'p Program, node: Node<'p>) -> Option<Node<'p>> {
     let anchor = node.statement().filter(|s| s.is_listed() && !s.is_loop() && !s.is_block())?;
     let before = program.between(anchor, node);
     let movable = if skippers(node).next().is_some() {
-        // In `require(a && b)`, skipping `b` means a revert.
-        let passes_with = if check(anchor)?.1 { "&&" } else { "||" };
-        skippers(node).all(|skipper| skipper.name() == passes_with) && program.is_total(node)
+        // Skipping `b` in `require(a && b)` means a revert, and in `if (a && b)` no use of it either.
+        let passes_with = check(anchor).map_or(anchor.is(Kind::If), |(_, value)| value);
+        let operator = if passes_with { "&&" } else { "||" };
+        skippers(node).all(|skipper| skipper.name() == operator) && program.is_total(node)
     } else {
         program.failures_between(anchor, node).commute_with(program.failures(node))
     };

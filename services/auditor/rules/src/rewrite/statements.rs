@@ -130,7 +130,7 @@ impl<'p> Patch<'p> {
     fn brace(&mut self, statement: Node<'p>, openers: &[&str], lines: &[&str]) {
         let (file, extent) = (statement.file(), statement.extent());
         let head = statement.parent().map_or(extent.start, |parent| parent.span().start);
-        let previous = file.tokens(head..extent.start).last().filter(|token| !token.is_comment());
+        let previous = file.code(head..extent.start).last();
         let Some(previous) = previous.filter(|_| file.ends_line(extent.end)) else {
             let inline =
                 |lines: &[&str]| lines.iter().map(|l| format!(" {}", l.trim())).collect::<String>();
@@ -143,7 +143,8 @@ impl<'p> Patch<'p> {
         };
         let opened: String =
             openers.iter().zip(1..).map(|(text, depth)| line(depth, text)).collect();
-        let start = format!(" {{{opened}{}", line(openers.len() + 1, ""));
+        let comments = file.text[previous.span().end..extent.start].trim_end();
+        let start = format!(" {{{comments}{opened}{}", line(openers.len() + 1, ""));
         self.splice(statement, previous.span().end..extent.start, start);
         let end: String = lines.iter().map(|text| line(1, text)).chain([line(0, "}")]).collect();
         self.insert(statement, file.line_end(extent.end), end);

@@ -12,7 +12,8 @@ rule! {
     /// +uint256 public constant fee = 30;
     /// ```
     ///
-    /// Writes in child contracts, through storage pointers and in assembly all count. Needs `layout`.
+    /// A literal that the constructor assigns moves to the declaration. Writes in child contracts, through
+    /// storage pointers and in assembly all count. Needs `layout`.
     "constant-variable", "1.3"
 }
 
@@ -21,7 +22,15 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
         .filter(|variable| program.fixed(*variable) == Some(Fixed::Constant))
         .filter_map(|variable| {
             let message = format!("`{}` never changes, and can be constant", variable.name());
-            let patch = Patch::fix_variable(variable, "constant")?;
+            let mut patch = Patch::fix_variable(variable, "constant")?;
+            if let Some(statement) = program.only_assignment(variable) {
+                patch.insert(
+                    variable,
+                    variable.span().end,
+                    format!(" = {}", statement.update()?.value?.text()),
+                );
+                patch.remove(statement);
+            }
             Some(Draft::new(variable, variable.name(), message, patch).needing(Consent::Layout))
         })
         .collect()

@@ -22,7 +22,7 @@ rule! {
 }
 
 /// Less code than this is hardly larger than a clone and its initializer.
-const FEWEST_NODES: usize = 40;
+const FEWEST_NODES: usize = 30;
 
 fn check(program: &Program) -> Vec<Draft<'_>> {
     (program.live_nodes().filter(|node| node.is(Kind::New)))

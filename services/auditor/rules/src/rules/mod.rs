@@ -37,6 +37,7 @@ macro_rules! rule {
 mod adjacent_loops;
 mod checked_arithmetic;
 mod constant_variable;
+mod copy_and_write_back;
 mod dead_store;
 mod default_value;
 mod finished_search;
@@ -65,6 +66,7 @@ mod state_packing;
 mod storage_copy;
 mod storage_length_in_loop;
 mod struct_packing;
+mod unused_result;
 mod zero_one_lock;
 
 /// Of two findings that conflict, that of the earlier rule is likely to save more.
@@ -77,11 +79,13 @@ static RULES: &[Rule] = &[
     state_packing::RULE,
     struct_packing::RULE,
     storage_copy::RULE,
+    copy_and_write_back::RULE,
     memory_parameter::RULE,
     public_function::RULE,
     self_call::RULE,
     repeated_check::RULE,
     dead_store::RULE,
+    unused_result::RULE,
     repeated_computation::RULE,
     implementation_lookup::RULE,
     loop_accumulator::RULE,

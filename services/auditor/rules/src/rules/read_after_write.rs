@@ -43,9 +43,9 @@ fn reuse_written<'p>(program: &'p Program, statement: Node<'p>) -> Option<Draft<
             node.updated_by().is_none() && !program.disturbs(&program.between(next, *node), *node)
         })
         .collect();
-    let read = *reads
-        .iter()
-        .find(|r| !is_on_revert_path(**r) && !is_optimised_away(program, next, **r))?;
+    let read = *reads.iter().find(|r| {
+        !is_on_revert_path(**r) && (update.reads_target() || !is_optimised_away(program, next, **r))
+    })?;
     let mut patch = Patch::default();
     let at_hand = update.value.filter(|value| {
         update.operator == "="

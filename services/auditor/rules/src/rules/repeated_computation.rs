@@ -5,7 +5,7 @@ use crate::{
 };
 
 rule! {
-    /// A function makes the same read-only call, hash or checked calculation again.
+    /// A function makes the same read-only call, hash, checked calculation or calldata lookup again.
     ///
     /// ```diff
     /// -require(owed(account) > 0);

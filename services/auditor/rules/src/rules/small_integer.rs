@@ -1,5 +1,6 @@
 use crate::{
-    Program,
+    Program, Rewrite,
+    analysis::counting::{CountingLoop, counting_loop},
     ast::{Flavor, Kind, Node, Role, Type},
     finding::Draft,
     rewrite::{
@@ -17,7 +18,8 @@ rule! {
     /// +for (uint256 i; i < names.length; ++i) {
     /// ```
     ///
-    /// Only if it is known never to leave its range, and no use depends on its width.
+    /// Rewritten only if it is known never to leave its range, and no use depends on its width. A loop's
+    /// counter that could reach its limit is reported with no rewrite.
     "small-integer", "3.2"
 }
 
@@ -42,9 +44,28 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
                 }
             }
             let message = format!("{} can be `uint256`, which needs no masking", listed(&locals));
-            Some(Draft::new(*locals.first()?, "", message, patch))
+            match locals.first() {
+                Some(first) => Some(Draft::new(*first, "", message, patch)),
+                None => callable.subtree().find_map(|node| unbounded_counter(program, node)),
+            }
         })
         .collect()
+}
+
+/// A narrow counter of a loop over a range of whole words.
+fn unbounded_counter<'p>(program: &'p Program, of: Node<'p>) -> Option<Draft<'p>> {
+    let CountingLoop { counter, limit } = counting_loop(of).filter(|_| of.is_loop())?;
+    let max = counter.ty().max().filter(|_| *counter.ty() != WORD && *limit.ty() == WORD)?;
+    program.checked_operations(of).find(|step| {
+        step.update().is_some_and(|u| u.target.variable() == Some(counter))
+            && !program.cannot_overflow(*step)
+    })?;
+    let message = format!(
+        "`{}` is masked and checked on every trip, which a `uint256` is not",
+        counter.name()
+    );
+    let reason = format!("a wider counter would no longer revert past {max} trips");
+    Some(Draft::without_edits(counter, "", message, Rewrite::None { reason }))
 }
 
 pub fn can_widen<'p>(program: &'p Program, local: Node<'p>) -> bool {

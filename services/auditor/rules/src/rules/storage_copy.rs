@@ -1,13 +1,13 @@
 use crate::{
     Program,
-    analysis::{effects::Mark, layout::slots, place::Place},
-    ast::{Kind, Location, Node, Role, Type},
+    analysis::layout::slots,
+    ast::{Kind, Location, Node, Role},
     finding::Draft,
-    rewrite::patch::{Claim, Patch},
+    rewrite::pointer::{copied_from, make_pointer, reads_unchanged},
 };
 
 rule! {
-    /// A stored struct or array is copied to memory, though only parts of it are read.
+    /// A stored struct, array or string is copied to memory, though only parts of it are read.
     ///
     /// ```diff
     /// -Order memory order = orders[id];
@@ -15,66 +15,73 @@ rule! {
     ///  require(order.maker == msg.sender);
     /// ```
     ///
+    /// Also covers the parameter of an internal function that is only ever given storage.
+    ///
     /// Not reported if the copy is changed or handed on, or if it is a snapshot: something may write a
     /// field between the copy and a read of that field.
     "storage-copy", "3.1"
 }
 
 fn check(program: &Program) -> Vec<Draft<'_>> {
-    let declarations = program.live_nodes().filter(|node| node.is(Kind::Declaration));
-    declarations.filter_map(|declaration| point(program, declaration)).collect()
+    let variables = program.live_callables().flat_map(|callable| callable.subtree());
+    variables
+        .filter(|node| node.ty().is_in(Location::Memory))
+        .filter_map(|copy| point(program, copy))
+        .collect()
 }
 
-fn point<'p>(program: &'p Program, declaration: Node<'p>) -> Option<Draft<'p>> {
-    let (copy, source) = (declaration.declared()?, declaration.child(Role::Value)?);
-    let stored = Place::of(source).filter(|_| {
-        declaration.is_listed()
-            && copy.ty().is_in(Location::Memory)
-            && source.ty().is_in(Location::Storage)
-            && matches!(copy.ty(), Type::Struct(..) | Type::Array { .. })
-    })?;
-    let mut reads = Vec::new();
-    for name in copy.references() {
-        let (mut read, mut place) = (name, stored.clone());
-        while let Some(access) = read.accessed_by().filter(|_| read.ty().location().is_some()) {
-            (read, place) = (access, place.through(access)?);
-        }
-        let is_plain = read.ty().location().is_none() || is_only_copied(program, read);
-        if read == name || read.updated_by().is_some() || !is_plain {
-            return None;
-        }
-        if program.may_write(&program.between(declaration, read), &place) {
-            return None;
-        }
-        reads.push(name);
+fn point<'p>(program: &'p Program, copy: Node<'p>) -> Option<Draft<'p>> {
+    let owner = copy.parent()?;
+    let (since, sources) = match copy.role() {
+        Role::Declared if owner.is_listed() => (owner, vec![copy.initial_value()?]),
+        Role::Parameter => (owner.body()?.children().next()?, arguments_for(program, copy)?),
+        _ => return None,
+    };
+    let reads: Vec<_> = copy.references().collect();
+    let is_unchanged = |source: &Node| {
+        copied_from(copy, *source).is_some_and(|stored| {
+            reads.iter().all(|name| reads_unchanged(program, since, *name, &stored))
+        })
+    };
+    // A constant string has no storage to point at.
+    let leaves_storage = |source: &Node| {
+        source
+            .subtree()
+            .filter_map(Node::variable)
+            .any(|v| v.is_stored() && !v.ty().is_value() && program.fixed(v).is_some())
+    };
+    if sources.iter().any(leaves_storage)
+        || !sources.iter().all(is_unchanged)
+        || !can_pay(copy, &reads)
+    {
+        return None;
     }
-    let mut patch = Patch::default();
-    patch.splice(copy, copy.keyword("memory").filter(|_| can_pay(copy, &reads))?, "storage");
-    patch.claim(Claim::Node(copy.id));
-    let message =
-        format!("all of `{}` is copied to memory, only to read from it", source.excerpt());
+    let mut patch = make_pointer(copy)?;
+    if let Some(keyword) = owner.keyword("pure").filter(|_| owner.is(Kind::Function)) {
+        patch.splice(owner, keyword, "view");
+    }
+    let message = format!(
+        "all of `{}` is copied to memory, only to read from it",
+        sources.first()?.excerpt()
+    );
     Some(Draft::new(copy, copy.name(), message, patch))
 }
 
-/// Whether a string or other part is used in a way that works the same from storage.
-fn is_only_copied(program: &Program, part: Node) -> bool {
-    let Some(user) = part.wrapped().parent() else { return false };
-    let unwritten = part.callable().is_some_and(|f| !program.effects(f).has(Mark::WritesMemory));
-    match user.kind() {
-        Kind::Call if user.converted().is_some() => {
-            user.accessed_by().is_some_and(|access| access.measured().is_some())
-                || is_only_copied(program, user)
-        }
-        Kind::Call if matches!(user.call_kind(), "event" | "keccak256" | "sha3" | "external") => {
-            true
-        }
-        Kind::Call if user.call_kind().starts_with("abiencode") => true,
-        Kind::Tuple => user.parent().is_some_and(|parent| parent.is(Kind::Return)) && unwritten,
-        Kind::Return | Kind::Declaration => {
-            unwritten && part.repeated_by().is_none_or(|_| part.is(Kind::Index))
-        }
-        _ => false,
-    }
+/// All that a parameter is given, if every call is in sight and nothing runs between copy and body.
+fn arguments_for<'p>(program: &'p Program, parameter: Node<'p>) -> Option<Vec<Node<'p>>> {
+    let function = parameter
+        .parent()
+        .filter(|f| program.sees_all_calls(*f) && f.child(Role::Modifier).is_none())?;
+    (function.references())
+        .map(|name| {
+            let bindings = name.parent().filter(|_| name.role() == Role::Inner)?.bindings()?;
+            let idle = bindings.iter().all(|(argument, _)| program.effects(*argument).is_inert());
+            bindings
+                .into_iter()
+                .find(|(_, given)| idle && *given == parameter)
+                .map(|(argument, _)| argument)
+        })
+        .collect()
 }
 
 /// A copy that is read many times over is cheaper than going to storage each time.

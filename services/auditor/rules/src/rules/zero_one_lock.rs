@@ -1,4 +1,5 @@
 use alloy_primitives::U256;
+use gaswise_schemas::report::Consent;
 
 use crate::{
     Program, Representation,
@@ -28,7 +29,7 @@ rule! {
     /// ```
     ///
     /// Only for a lock with no getter and a slot of its own, so no slot moves. Never behind a proxy,
-    /// where the initial value would not be set.
+    /// where the initial value would not be set. A `bool` changes its type, which needs `layout`.
     "zero-one-lock", "1.3"
 }
 
@@ -38,7 +39,8 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
         .filter_map(|lock| {
             let message =
                 format!("`{}` fills and empties a slot in every call that it guards", lock.name());
-            Some(Draft::new(lock, lock.name(), message, rewrite(lock)?))
+            let draft = Draft::new(lock, lock.name(), message, rewrite(lock)?);
+            Some(if *lock.ty() == Type::Bool { draft.needing(Consent::Layout) } else { draft })
         })
         .collect()
 }
@@ -58,7 +60,7 @@ fn is_lock(program: &Program, variable: Node) -> bool {
     let alone = |heir| slots(storage_of(heir)).iter().any(|slot| slot[..] == [variable]);
     let place = Place::whole(variable);
     let early = || program.before_initial_value(variable);
-    matches!(variable.ty(), Type::Bool | Type::Uint(_))
+    matches!(variable.ty(), Type::Bool | Type::Uint(_) | Type::Enum)
         && !variable.is_exposed()
         && !writes.is_empty()
         && variable.initial_value().is_none_or(|value| state(value) == Some(0))
@@ -72,11 +74,23 @@ fn is_lock(program: &Program, variable: Node) -> bool {
 
 /// 0 for idle and 1 for busy, if the expression is one of those constants.
 fn state(value: Node) -> Option<u8> {
+    if let Some(members) = enum_of(value) {
+        return members
+            .children()
+            .take(2)
+            .position(|member| member.name() == value.name())
+            .map(|at| at as u8);
+    }
     match value.bare().text() {
         "false" => Some(0),
         "true" => Some(1),
         _ => constant(value).filter(|number| *number <= U256::ONE).map(|number| number.to()),
     }
+}
+
+/// The enum that an expression such as `Lock.Idle` names a member of.
+fn enum_of(value: Node<'_>) -> Option<Node<'_>> {
+    value.inner().filter(|_| value.is(Kind::Member))?.target().filter(|ty| ty.is(Kind::Enum))
 }
 
 fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
@@ -101,9 +115,31 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
             patch.insert(name, name.span().end, " == 2");
         }
     }
+    let idle = if *lock.ty() == Type::Enum {
+        shift_enum(lock, &values, &mut patch)?
+    } else {
+        renumber(lock, &values, &mut patch)?
+    };
+    if is_bool {
+        patch.replace(lock.child(Role::Type)?, "uint256");
+    }
+    if lock.initial_value().is_none() {
+        patch.insert(lock, lock.span().end, format!(" = {idle}"));
+    }
+    patch.claim(Claim::Node(lock.id));
+    patch.declare_representation(Representation::Remapped {
+        contract: lock.contract()?.name().into(),
+        variable: lock.name().into(),
+        values: vec![(0, 1), (1, 2)],
+    });
+    Some(patch)
+}
+
+/// Adds one to each value that the lock meets, and gives the text of the new idle value.
+fn renumber<'p>(lock: Node<'p>, values: &[Node<'p>], patch: &mut Patch<'p>) -> Option<String> {
     let mut idle = "1".to_string();
     let mut renumbered = Vec::new();
-    for &value in &values {
+    for &value in values {
         let number = (state(value)? + 1).to_string();
         // A constant that serves only this lock changes where it is defined.
         match value
@@ -121,17 +157,23 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
             None => patch.replace(value, number),
         }
     }
-    if is_bool {
-        patch.replace(lock.child(Role::Type)?, "uint256");
+    Some(idle)
+}
+
+/// The same for an enum that serves only this lock, by giving it a new first member.
+fn shift_enum<'p>(lock: Node<'p>, values: &[Node<'p>], patch: &mut Patch<'p>) -> Option<String> {
+    let ty = lock.child(Role::Type)?;
+    let members = ty.target()?;
+    let first = members.children().next()?;
+    let serves_lock =
+        |name: Node| name == ty || name.parent().is_some_and(|value| values.contains(&value));
+    let unset = if first.name().contains(char::is_lowercase) { "Unset" } else { "UNSET" };
+    if !members.references().all(serves_lock)
+        || !values.iter().all(|value| state(*value).is_some())
+        || members.children().any(|member| member.name() == unset)
+    {
+        return None;
     }
-    if lock.initial_value().is_none() {
-        patch.insert(lock, lock.span().end, format!(" = {idle}"));
-    }
-    patch.claim(Claim::Node(lock.id));
-    patch.declare_representation(Representation::Remapped {
-        contract: lock.contract()?.name().into(),
-        variable: lock.name().into(),
-        values: vec![(0, 1), (1, 2)],
-    });
-    Some(patch)
+    patch.add_before(first, &[&format!("{unset},")]);
+    Some(format!("{}.{}", ty.text(), first.name()))
 }

@@ -1,0 +1,65 @@
+//! What the engine asks about a contract before it trusts an edit.
+
+use gaswise_rules::Sensitivity;
+
+use crate::fixture::{FILE, Fixture};
+
+#[test]
+fn storage_that_other_code_depends_on_is_pinned_and_says_why() {
+    let program = Fixture::named("pinned-layout").program();
+    for (contract, reason) in [
+        ("Initialized", "`initialize` sets it up"),
+        ("Gapped", "`__gap`"),
+        ("TokenUpgradeable", "inherits `TokenUpgradeable`"),
+        ("LedgerV3", "named like a version"),
+        ("Successor", "reads `keeper`"),
+        ("Front", "lets other code run"),
+        ("Back", "`Front` may delegate to it"),
+        ("Template", "template for clones"),
+        ("Numbered", "by slot number"),
+        ("NumberedMapping", "by slot number"),
+        ("Peekable", "by slot number"),
+    ] {
+        let found = program.pinned_layout(FILE, contract);
+        assert!(
+            found.as_deref().is_some_and(|found| found.contains(reason)),
+            "{contract}: {found:?}"
+        );
+    }
+    for contract in ["Namespaced", "SelfBatching", "UsesNoDelegation"] {
+        assert_eq!(program.pinned_layout(FILE, contract), None, "{contract}");
+    }
+}
+
+#[test]
+fn logic_that_sees_gas_or_code_is_sensitive() {
+    let text = r#"pragma solidity 0.8.30;
+        contract Metered {
+            uint256 public used;
+            function work() public { used += 1; }
+            function idle() public { used = 0; }
+            function meter() external { uint256 start = gasleft(); work(); used = start - gasleft(); }
+        }
+        contract Forwarder {
+            function relay(address to) external returns (bool ok) {
+                (ok,) = to.call{gas: gasleft() - 5000}("");
+                assembly { ok := call(gas(), to, 0, 0, 0, 0, 0) }
+                ok = ok && address(this).code.length > 0;
+            }
+        }
+        contract Hashed { function own() external view returns (bytes32) { return address(this).codehash; } }
+        contract Child {}
+        contract Factory { function salt() external pure returns (bytes32) { return keccak256(type(Child).creationCode); } }
+    "#;
+    let program = Fixture { name: "sensitivity".into(), text: text.into() }.program();
+    assert_eq!(program.sensitivity(FILE, "Metered"), Sensitivity { gas_left: true, code: false });
+    assert_eq!(program.sensitivity(FILE, "Forwarder"), Sensitivity::default());
+    for contract in ["Hashed", "Child", "Factory"] {
+        assert_eq!(
+            program.sensitivity(FILE, contract),
+            Sensitivity { gas_left: false, code: true }
+        );
+    }
+    assert!(program.reaches_gas_left(FILE, text.find("used += 1").unwrap()));
+    assert!(!program.reaches_gas_left(FILE, text.find("used = 0").unwrap()));
+}
