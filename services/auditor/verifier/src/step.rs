@@ -38,6 +38,8 @@ pub struct Step {
     pub twice: bool,
     /// After this deployment, calls go through a proxy.
     pub proxied: bool,
+    /// It runs on a fork of the chain, which has another id.
+    pub forked: bool,
     /// This word of the calldata has a stray bit set.
     pub dirty: Option<usize>,
     /// Who signed the messages that the original recovers.
@@ -104,6 +106,7 @@ impl Step {
             relayed: false,
             twice: false,
             proxied: false,
+            forked: false,
             dirty: None,
             mood: 0,
             answers: Vec::new(),
@@ -120,7 +123,12 @@ impl Step {
     /// Whether its gas is that of an everyday call.
     pub fn is_ordinary(&self) -> bool {
         let refused = self.answers.iter().any(|answer| answer.data.is_none());
-        !refused && !self.twice && self.mood == 0 && self.reentry.is_none() && self.dirty.is_none()
+        !refused
+            && !self.twice
+            && !self.forked
+            && self.mood == 0
+            && self.reentry.is_none()
+            && self.dirty.is_none()
     }
 }
 

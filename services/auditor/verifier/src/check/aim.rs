@@ -43,6 +43,8 @@ struct Marks {
     near: Vec<bool>,
     /// For each basic block of such a function, that function's targets.
     neighbours: HashMap<Site, Vec<usize>>,
+    /// The same for the functions of that file that call such a function.
+    callers: HashMap<Site, Vec<usize>>,
 }
 
 impl Aim {
@@ -123,7 +125,21 @@ impl Aim {
         for (index, target) in targets {
             members.entry(clauses[index].member).or_default().push(target);
         }
+        let mut callers = BTreeMap::<_, Vec<usize>>::new();
+        for header in clauses {
+            if let (Some(name), Some(targets)) = (header.declares(), members.get(&header.member)) {
+                let uses = clauses
+                    .iter()
+                    .filter(|clause| clause.member != header.member && clause.mentions(name));
+                for member in uses.map(|clause| clause.member).collect::<BTreeSet<_>>() {
+                    callers.entry(member).or_default().extend(targets);
+                }
+            }
+        }
         for (instruction, index) in placed {
+            if let Some(targets) = callers.get(&clauses[index].member) {
+                marks.callers.entry(instruction.block).or_insert_with(|| targets.clone());
+            }
             if let Some(targets) = members.get(&clauses[index].member) {
                 marks.near[instruction.site as usize] = true;
                 marks.neighbours.entry(instruction.block).or_insert_with(|| targets.clone());
@@ -135,10 +151,13 @@ impl Aim {
         self.sides[side as usize].near.get(site as usize) == Some(&true)
     }
 
-    /// Whether the run entered a changed function; with `missed`, one with code that has yet to run.
+    /// Whether the run entered a changed function; with `missed`, one with code that has yet to
+    /// run, or a caller of one.
     pub fn approaches(&self, side: Side, run: &Run, missed: bool) -> bool {
-        let neighbours = &self.sides[side as usize].neighbours;
-        let mut targets = run.hits.iter().filter_map(|(site, _)| neighbours.get(site)).flatten();
+        let Marks { neighbours, callers, .. } = &self.sides[side as usize];
+        let near =
+            |site| neighbours.get(site).into_iter().chain(callers.get(site).filter(|_| missed));
+        let mut targets = run.hits.iter().flat_map(|(site, _)| near(site)).flatten();
         targets.any(|&target| !missed || !self.targets[target].ran)
     }
 

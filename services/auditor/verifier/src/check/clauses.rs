@@ -16,6 +16,16 @@ pub struct Clause {
 }
 
 impl Clause {
+    /// The name of the function or modifier that it begins.
+    pub fn declares(&self) -> Option<&str> {
+        let mut words = self.key.split(' ');
+        words.next().filter(|word| matches!(*word, "function" | "modifier")).and(words.next())
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.key.trim_start_matches('~').split(' ').any(|word| word == name)
+    }
+
     pub fn aborts(&self) -> bool {
         let key = self.key.trim_start_matches('~');
         ["revert ", "throw ", "invalid ( ", "assert ( false ", "require ( false "]
@@ -81,7 +91,8 @@ pub fn clauses(source: &str) -> Vec<Clause> {
             }
             _ => matches!(token, ";" | "&&" | "||" | "else"),
         };
-        if !matches!(token, "{" | "}" | "else" | "unchecked") {
+        // Making a variable constant changes where its value is kept, which storage shows, and no code.
+        if !matches!(token, "{" | "}" | "else" | "unchecked" | "constant" | "immutable") {
             let key = if blocks.contains(&Block::Unchecked) { "~" } else { "" }.to_owned();
             let clause = open.get_or_insert(Clause { range: range.clone(), line, key, member });
             clause.range.end = range.end;

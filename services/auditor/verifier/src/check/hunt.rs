@@ -1,6 +1,6 @@
 //! The search that is aimed at one rewrite's changes.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use super::referee::Referee;
 use crate::{
@@ -49,6 +49,8 @@ struct Starts {
     groups: BTreeMap<Group, Vec<usize>>,
     /// Each group as often as its weight.
     tickets: Vec<Group>,
+    /// Calls after which the two sides store different values.
+    leads: Vec<usize>,
     scanned: usize,
 }
 
@@ -63,6 +65,14 @@ impl Starts {
         let aim = &search.watcher.aim;
         for (index, node) in search.corpus.nodes.iter().enumerate().skip(self.scanned) {
             let Some(rewrite) = &node.rewrite else { continue };
+            if search
+                .watcher
+                .lead_steps
+                .iter()
+                .any(|step| Arc::ptr_eq(step, &node.transaction.step))
+            {
+                self.leads.push(index);
+            }
             let runs = [(Side::Original, node.run()), (Side::Rewrite, &*rewrite.run)];
             if !runs.iter().any(|(side, run)| aim.approaches(*side, run, missed)) {
                 continue;
@@ -99,7 +109,19 @@ fn around(search: &mut Hunt, budget: u64, missed: bool) {
         && !(missed && search.watcher.aim.all_ran())
     {
         starts.update(search, missed);
+        if let Some(&lead) = search.dice.pick(&starts.leads).filter(|_| search.dice.percent(40)) {
+            if search.dice.percent(50) {
+                search.follow(lead)
+            } else {
+                search.vary(lead)
+            }
+            continue;
+        }
         let start = search.dice.pick(&starts.tickets).and_then(|group| {
+            // The latest calls to be kept are those that got furthest.
+            if missed && search.dice.percent(40) {
+                return search.dice.pick_late(&starts.groups[group]).copied();
+            }
             let mut pick = || search.dice.pick(&starts.groups[group]).copied();
             // The one of two that does more, unless its long loops would use up the budget.
             let rank = |run: &Run| (run.cost / 20_000, Reverse(run.changed_slots));
@@ -108,6 +130,10 @@ fn around(search: &mut Hunt, budget: u64, missed: bool) {
                 .min_by_key(|&index| rank(search.corpus.nodes[index].run()))
         });
         match start.filter(|_| search.dice.percent(85)) {
+            Some(start) if missed && search.dice.percent(50) => {
+                search.open_branches(start);
+                search.corpus.settle();
+            }
             Some(start) => search.vary(start),
             None => search.wander(),
         }

@@ -35,6 +35,7 @@ pub fn run(baseline: &Baseline, rewrite: &Build, check: &Check) -> Result<Compar
         found: None,
         leads: BTreeMap::new(),
         firsts: Vec::new(),
+        lead_steps: Vec::new(),
         delegates: false,
         compared: 0,
     };
@@ -90,6 +91,10 @@ pub fn run(baseline: &Baseline, rewrite: &Build, check: &Check) -> Result<Compar
     }
     for (mismatch, _) in referee.leads.values() {
         let name = counterexample::variable(&referee.pair, mismatch, false);
+        // The compiler's layout does not list namespaced storage, so only running shows it move.
+        if mismatch.field.is_none() && mismatch.contract.is_some() {
+            comparison.layout_changes.push(format!("{name} holds another value"));
+        }
         if !comparison.storage_only.contains(&name) {
             comparison.storage_only.push(name);
         }

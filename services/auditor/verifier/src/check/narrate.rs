@@ -33,6 +33,7 @@ impl<'a> Narrator<'a> {
         let mut notes = Vec::new();
         let flags = [
             (step.proxied, "and puts it behind a proxy"),
+            (step.forked, "on a fork with another chain id"),
             (step.twice, "twice in one transaction"),
             (step.relayed && transaction.to.is_some(), "with relayer as tx.origin"),
             (step.mood != 0, "while other contracts answer erratically"),
@@ -193,7 +194,7 @@ impl<'a> Narrator<'a> {
         } else {
             format!(", sending {} wei", number(call.value))
         };
-        let gas = if call.stipend { ", with 2,300 gas" } else { "" };
+        let gas = call.gas.map(|gas| format!(", with {gas} gas")).unwrap_or_default();
         format!("{verb} {}{}{paid}{gas}", address(call.to), data.unwrap_or_default())
     }
 

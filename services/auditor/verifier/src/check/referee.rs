@@ -30,6 +30,8 @@ pub struct Referee<'a> {
     pub leads: BTreeMap<Variable, (Mismatch, BTreeMap<usize, usize>)>,
     /// Calls that were the first to run some changed code.
     pub firsts: Vec<Node>,
+    /// The steps of the calls that were kept as leads.
+    pub lead_steps: Vec<Arc<Step>>,
     pub delegates: bool,
     pub compared: u64,
 }
@@ -79,6 +81,7 @@ impl Watcher for Referee<'_> {
         match difference {
             Some(Difference::Storage(mismatches)) if !self.strict => {
                 wanted = self.note_leads(trial.function(), mismatches);
+                self.lead_steps.extend(wanted.then(|| Arc::clone(&trial.transaction.step)));
             }
             Some(_) => {
                 let history = std::iter::once(&*trial).chain(corpus.history(trial.parent));

@@ -39,7 +39,8 @@ pub fn shrink(pair: &mut Pair, steps: &[Arc<Step>], strict: bool) -> Option<Repl
     shrinker.strict = !best.difference.is_visible();
 
     shrinker.drop_calls(&mut best);
-    let simplifications: [fn(&mut Step); 11] = [
+    let simplifications: [fn(&mut Step); 12] = [
+        |step| step.forked = false,
         |step| step.call.instance = 0,
         |step| step.reentry = None,
         |step| step.mood = 0,

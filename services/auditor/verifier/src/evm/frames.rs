@@ -19,7 +19,7 @@ use crate::{
     program::Site,
 };
 
-const STIPEND: u64 = 2300;
+pub const STIPEND: u64 = 2300;
 /// A call with less than this was given a limit by the contract.
 const AMPLE_GAS: u64 = 5_000_000;
 const ECRECOVER: Address = Address::with_last_byte(1);
@@ -162,7 +162,7 @@ impl Tracer {
                 value,
                 data,
                 delegated,
-                stipend,
+                gas: self.rations_gas.then_some(inputs.gas_limit),
             }));
         }
 

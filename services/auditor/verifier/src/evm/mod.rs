@@ -20,7 +20,7 @@ use revm::{
     state::{AccountInfo, Bytecode, EvmState},
 };
 
-pub use run::{Effect, Outgoing, Pause, Read, Run, Status, Test, Write};
+pub use run::{Branch, Effect, Outgoing, Pause, Read, Run, Status, Test, Write};
 pub use stand_in::Interfaces;
 use tracer::Tracer;
 pub use tracer::forwards_gas;
@@ -42,6 +42,9 @@ const DEPLOYMENT_INSTRUCTIONS: u64 = 5_000_000;
 const REWRITE_SLACK: u64 = 8;
 /// What setting up a transaction costs, in instructions.
 const OVERHEAD: u64 = 500;
+/// Gas past this went on memory or precompiles, which take time without running instructions.
+const HEAVY_GAS: u64 = 1_000_000;
+const FORKED_CHAIN: u64 = 10_001;
 
 /// A step as bytes and addresses, which are the same for both sides.
 #[derive(Clone)]
@@ -134,6 +137,7 @@ impl Machine {
         let mut context: Ctx = Context::new(chain, spec);
         let config = &mut context.cfg;
         config.disable_nonce_check = true;
+        config.tx_chain_id_check = false;
         config.disable_eip3607 = true;
         config.disable_base_fee = true;
         config.tx_gas_limit_cap = Some(u64::MAX);
@@ -182,6 +186,7 @@ impl Machine {
         };
         let setup = OVERHEAD + data.len() as u64 / 2;
         let context = &mut self.evm.ctx;
+        context.cfg.chain_id = if step.forked { FORKED_CHAIN } else { 1 };
         context.block.timestamp = U256::from(world.timestamp());
         context.block.number = U256::from(world.block());
         context.block.prevrandao =
@@ -208,6 +213,9 @@ impl Machine {
         // revm refuses a transaction whose sender cannot pay; that is no behaviour to compare.
         let Ok(result) = result else { return run };
         run.gas = result.tx_gas_used();
+        if !result.is_halt() {
+            run.cost += run.gas.saturating_sub(HEAVY_GAS) / 200;
+        }
         match result {
             _ if stuck => {}
             ExecutionResult::Halt { reason: HaltReason::OutOfGas(_), .. } => {}

@@ -41,12 +41,14 @@ pub struct Run {
     /// It failed for want of gas, which says nothing about behaviour.
     pub reentry_starved: bool,
     pub uses_transient_storage: bool,
+    pub reads_chain_id: bool,
 
     pub preimages: Preimages,
     /// Basic blocks and taken jumps, with how often each ran.
     pub hits: Vec<(Site, u32)>,
     /// The last authored instruction that jumped or compared.
     pub last_site: Site,
+    pub branches: Vec<Branch>,
     pub tests: Vec<Test>,
     pub reads: Vec<Read>,
     /// What stand-ins were asked, and what they said.
@@ -85,8 +87,8 @@ pub struct Outgoing {
     pub value: U256,
     pub data: Bytes,
     pub delegated: bool,
-    /// Only the 2,300 gas of `transfer` and `send` went with it.
-    pub stipend: bool,
+    /// The limit that the contract set, as `transfer` and `send` do.
+    pub gas: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +115,15 @@ pub struct Read {
     pub address: Address,
     pub slot: U256,
     pub value: U256,
+}
+
+/// An authored branch, the first time that it went one way.
+#[derive(Clone, Copy, Debug)]
+pub struct Branch {
+    /// How many instructions had run.
+    pub at: u64,
+    /// The hit that the other way would have been.
+    pub other: Site,
 }
 
 /// The operands of a comparison or subtraction.

@@ -13,7 +13,10 @@ use revm::{
     primitives::KECCAK_EMPTY,
 };
 
-use super::{Ctx, Effect, Interfaces, Read, Run, Test, Transaction, Write, frames::Frame};
+use super::{
+    Branch, Ctx, Effect, Interfaces, Read, Run, Test, Transaction, Write,
+    frames::{Frame, STIPEND},
+};
 use crate::{
     actors,
     program::{Program, Site},
@@ -23,6 +26,7 @@ use crate::{
 const LOG_LIMIT: usize = 384;
 /// Longer inputs to KECCAK256 are no storage keys.
 const MAX_PREIMAGE: usize = 1024;
+const GWEI: u64 = 1_000_000_000;
 
 pub struct Tracer {
     pub program: Arc<Program>,
@@ -38,6 +42,8 @@ pub struct Tracer {
     pub guide: Option<Guide>,
     /// State-changing outgoing calls so far.
     pub epoch: u64,
+    /// The latest call was given far less gas than there was.
+    pub rations_gas: bool,
     counts: Vec<u32>,
     limit: u64,
     /// An instruction whose result is wanted, with its operands.
@@ -63,6 +69,7 @@ impl Tracer {
             born: Vec::new(),
             guide: None,
             epoch: 0,
+            rations_gas: false,
             limit: 0,
             pending: None,
             own_code_hashes: Vec::new(),
@@ -117,8 +124,13 @@ impl Tracer {
             (op::JUMPDEST, Some(site)) => self.hit(site),
             (op::JUMP, Some(site)) => drop(self.visit(site)),
             (op::JUMPI, Some(site)) => {
-                self.visit(site);
-                self.hit(site + Site::from(operand(1).is_zero()));
+                let (falls, known) = (operand(1).is_zero(), self.run.hits.len());
+                self.hit(site + Site::from(falls));
+                if self.visit(site) && self.run.hits.len() > known {
+                    self.run
+                        .branches
+                        .push(Branch { at: self.run.cost, other: site + Site::from(!falls) });
+                }
             }
             (op::LT | op::GT | op::SLT | op::SGT | op::EQ | op::SUB | op::XOR, Some(site)) => {
                 self.compare(opcode, site, operand(0), operand(1));
@@ -141,6 +153,16 @@ impl Tracer {
             (op::SSTORE, _) => {
                 self.run.writes.push(Write { address, slot: operand(0), value: operand(1) })
             }
+            (op::CALL | op::CALLCODE | op::DELEGATECALL, _) => {
+                let (asked, left) =
+                    (operand(0).saturating_to::<u64>(), interpreter.gas.remaining());
+                self.rations_gas =
+                    asked < left / 8 && self.run.gas_readings.is_empty() || asked <= STIPEND;
+            }
+            (op::GASPRICE | op::BASEFEE, _) => {
+                self.pending = Some((opcode, U256::ZERO, U256::ZERO))
+            }
+            (op::CHAINID, _) => self.run.reads_chain_id = true,
             (op::TSTORE, _) => self.run.uses_transient_storage = true,
             (op::GAS, Some(_)) => {
                 let next = interpreter.bytecode.bytes_slice().get(pc + 1);
@@ -173,7 +195,7 @@ impl Tracer {
         }
     }
 
-    fn conclude(&mut self, interpreter: &Interpreter, context: &mut Ctx) {
+    fn conclude(&mut self, interpreter: &mut Interpreter, context: &mut Ctx) {
         let Some((opcode, first, second)) = self.pending.take() else { return };
         let Ok(result) = interpreter.stack.peek(0) else { return };
         let address = interpreter.input.target_address;
@@ -187,6 +209,14 @@ impl Tracer {
                     value: result,
                 };
                 push_bounded(&mut self.run.reads, read);
+            }
+            // Gas is free here, or balances would differ with every saving. Code still sees a price.
+            op::GASPRICE | op::BASEFEE => {
+                let base_fee = GWEI * (1 + context.journaled_state.database.world.block() % 20);
+                let tip = if opcode == op::GASPRICE { GWEI } else { 0 };
+                if let Some(top) = interpreter.stack.top() {
+                    *top = U256::from(base_fee + tip);
+                }
             }
             op::EXTCODEHASH => {
                 if self.owns(context, actors::from_word(first)) {
@@ -256,6 +286,12 @@ static WATCHED: [bool; 256] = {
         op::KECCAK256,
         op::EXTCODEHASH,
         op::GAS,
+        op::CALL,
+        op::CALLCODE,
+        op::DELEGATECALL,
+        op::GASPRICE,
+        op::BASEFEE,
+        op::CHAINID,
     ];
     let mut table = [false; 256];
     let mut index = 0;

@@ -49,7 +49,7 @@ impl Shape {
     fn words(&self) -> usize {
         match self {
             Self::Leaf(..) => 1,
-            Self::Array(item, length) => item.words().saturating_mul(length.unwrap_or(1)),
+            Self::Array(item, length) => item.words().saturating_mul(length.unwrap_or(2)),
             Self::Tuple(fields) => fields.iter().map(Self::words).fold(0, usize::saturating_add),
         }
     }

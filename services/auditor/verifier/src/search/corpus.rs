@@ -69,6 +69,12 @@ impl Node {
         self.run().succeeded() && !(self.step().twice && self.run().reentry_failed)
     }
 
+    /// On either side.
+    pub fn changes_state(&self) -> bool {
+        self.run().changes_state()
+            || self.rewrite.as_ref().is_some_and(|rewrite| rewrite.run.changes_state())
+    }
+
     fn remember(&self) -> Memory {
         let (run, call) = (self.run(), &self.step().call);
         let mut memory = Memory::default();

@@ -2,56 +2,88 @@
 
 use alloy_primitives::{U256, map::HashSet};
 
-use crate::{dice::mix, evm::Run, step::Step};
+use crate::{Side, dice::mix, evm::Run, program::Site, step::Step};
 
-/// Adds a run's features to `known`, and tells whether any was new. `realm` keeps those of the two
-/// sides, and of seeded runs, apart.
-pub fn note(known: &mut HashSet<u64>, realm: u64, step: &Step, run: &Run) -> bool {
-    let before = known.len();
+enum Kind {
+    Reentered,
+    Block,
+    Loop,
+    FailedBlock,
+    Exit,
+    Relation,
+    Read,
+    Slots,
+    Stored,
+    ChangedSlots,
+}
+
+/// Keeps the features of the two sides, and of seeded runs, apart.
+fn realm(side: Side, seeded: bool) -> u64 {
+    2 * side as u64 + u64::from(seeded)
+}
+
+/// Whether any call has run a block of the original; with `seeded`, calls on seeded storage too.
+pub fn was_run(known: &HashSet<u64>, site: Site, seeded: bool) -> bool {
+    let realms = [realm(Side::Original, false), realm(Side::Original, seeded)];
+    let kinds = [Kind::Block as u64, Kind::FailedBlock as u64];
+    realms
+        .iter()
+        .any(|&realm| kinds.iter().any(|&kind| known.contains(&mix([kind, realm, site.into()]))))
+}
+
+/// Whether a comparison has been seen with equal operands.
+pub fn was_tied(known: &HashSet<u64>, side: Side, site: Site) -> bool {
+    let tie = |success: u64| {
+        mix([Kind::Relation as u64, realm(side, false) | success << 8, u64::from(site) << 8])
+    };
+    known.contains(&tie(0)) || known.contains(&tie(1))
+}
+
+/// Adds a run's features to `known`, and tells whether any was new.
+pub fn note(known: &mut HashSet<u64>, side: Side, seeded: bool, step: &Step, run: &Run) -> bool {
+    let (before, realm) = (known.len(), realm(side, seeded));
     let success = u64::from(run.succeeded());
     let function = mix([realm, step.call.function as u64, success]);
-    let mut add = |kind: u64, first: u64, second: u64| known.insert(mix([kind, first, second]));
+    let mut add =
+        |kind: Kind, first: u64, second: u64| known.insert(mix([kind as u64, first, second]));
 
     // A second function runs inside these, and every pair of functions would look new.
     if step.reentry.is_some() || step.twice {
-        add(0, function, u64::from(run.reentry_failed));
+        add(Kind::Reentered, function, u64::from(run.reentry_failed));
         for &(site, _) in run.hits.iter().filter(|_| run.succeeded() && !run.reentry_failed) {
-            add(1, realm, site.into());
+            add(Kind::Block, realm, site.into());
         }
         return known.len() > before;
     }
     for &(site, count) in &run.hits {
         if run.succeeded() {
-            add(1, realm, site.into());
-            add(2, function, u64::from(site) << 8 | bucket(count as usize));
+            add(Kind::Block, realm, site.into());
+            add(Kind::Loop, function, u64::from(site) << 8 | bucket(count as usize));
         } else {
-            add(3, realm, site.into());
+            add(Kind::FailedBlock, realm, site.into());
         }
     }
     // Checks in the compiler's helpers share their code, so their caller tells them apart.
-    add(4, function, run.last_site.into());
+    add(Kind::Exit, function, run.last_site.into());
     for test in run.tests.iter().filter(|test| test.authored) {
         let gap = test.left.abs_diff(test.right).saturating_to::<u64>().min(2);
-        add(
-            5,
-            realm ^ success << 8,
-            u64::from(test.site) << 8 | gap << 1 | u64::from(test.left < test.right),
-        );
+        let relation = gap << 1 | u64::from(test.left < test.right);
+        add(Kind::Relation, realm | success << 8, u64::from(test.site) << 8 | relation);
     }
     if run.succeeded() {
         for read in &run.reads {
-            add(6, realm, u64::from(read.site) << 8 | u64::from(read.value.is_zero()));
+            add(Kind::Read, realm, u64::from(read.site) << 8 | u64::from(read.value.is_zero()));
         }
         // Two arguments that name one entry show as fewer slots.
         let mut slots: Vec<_> = run.writes.iter().take(16).map(|write| write.slot).collect();
         slots.sort_unstable();
         slots.dedup();
-        add(7, function, if run.writes.len() <= 16 { slots.len() as u64 } else { 17 });
-        add(9, function, run.changed_slots.min(8) as u64);
+        add(Kind::Slots, function, if run.writes.len() <= 16 { slots.len() as u64 } else { 17 });
+        add(Kind::ChangedSlots, function, run.changed_slots.min(8) as u64);
         for write in run.writes.iter().take(16) {
             let variable = run.preimages.origin(write.slot).root;
             if variable.bit_len() <= 64 {
-                add(8, function, variable.to::<u64>() << 8 | magnitude(write.value));
+                add(Kind::Stored, function, variable.to::<u64>() << 8 | magnitude(write.value));
             }
         }
     }

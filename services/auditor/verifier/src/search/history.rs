@@ -11,7 +11,7 @@ use crate::{
 
 impl<W: Watcher> Search<'_, W> {
     /// The calls up to a node and including it, oldest first.
-    fn sequence(&self, index: usize, limit: usize) -> Vec<Node> {
+    pub fn sequence(&self, index: usize, limit: usize) -> Vec<Node> {
         let mut nodes: Vec<_> = self.corpus.history(Some(index)).take(limit).cloned().collect();
         nodes.reverse();
         nodes

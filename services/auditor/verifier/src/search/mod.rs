@@ -3,10 +3,12 @@
 mod corpus;
 mod dictionary;
 mod features;
+mod frontier;
 mod history;
 mod mutate;
 mod prepare;
 mod seed;
+mod solve;
 mod steer;
 mod values;
 mod walk;
@@ -178,10 +180,10 @@ impl<'a, W: Watcher> Search<'a, W> {
         self.spent_on[node.function()] += cost;
         let wanted = wanted??;
 
-        let realm = u64::from(node.seeded);
-        let mut new = features::note(&mut self.corpus.features, realm, node.step(), node.run());
+        let known = &mut self.corpus.features;
+        let mut new = features::note(known, Side::Original, node.seeded, node.step(), node.run());
         if let Some(rewrite) = &node.rewrite {
-            new |= features::note(&mut self.corpus.features, realm + 2, node.step(), &rewrite.run);
+            new |= features::note(known, Side::Rewrite, node.seeded, node.step(), &rewrite.run);
         }
         if let Some(word) = words(&node.run().output).next().filter(|_| node.succeeded()) {
             self.learn(word);
@@ -198,7 +200,13 @@ impl<'a, W: Watcher> Search<'a, W> {
     pub fn note_replayed(&mut self, index: usize) {
         let node = &self.corpus.nodes[index];
         if let Some(rewrite) = &node.rewrite {
-            features::note(&mut self.corpus.features, 2, &node.transaction.step, &rewrite.run);
+            features::note(
+                &mut self.corpus.features,
+                Side::Rewrite,
+                false,
+                &node.transaction.step,
+                &rewrite.run,
+            );
         }
     }
 
@@ -209,7 +217,7 @@ impl<'a, W: Watcher> Search<'a, W> {
 
     /// The state after a call.
     pub fn advance(&mut self, trial: &Trial) -> State {
-        if !trial.node.run().changes_state() {
+        if !trial.node.changes_state() {
             return trial.node.parent;
         }
         self.spent += 300;

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     actors::{self, STAND_INS},
+    evm::Run,
     program::Shape,
     step::{Answer, Reentry, Step, leaves_mut, set_word, word_of},
 };
@@ -24,13 +25,17 @@ impl<W: Watcher> Search<'_, W> {
             let wild = self.dice.one_of([0, 50, 100]);
             let style = self.style(state, wild);
             let run = earlier.run();
+            let either = |did: fn(&Run) -> bool| {
+                did(run) || earlier.rewrite.as_ref().is_some_and(|side| did(&side.run))
+            };
             match self.dice.below(100) {
                 0..25 if !run.pauses.is_empty() => self.add_reentry(&mut step, earlier, style),
                 25..42 if !run.asked.is_empty() => self.change_answer(&mut step, earlier, style),
                 42..47 => step.wait = self.pause(wild),
                 47..49 => step.gift = self.payment(style),
                 49..51 => step.relayed ^= true,
-                51..58 if run.uses_transient_storage => step.twice = true,
+                51..58 if either(|run| run.uses_transient_storage) => step.twice = true,
+                51..58 if either(|run| run.reads_chain_id) => step.forked ^= true,
                 58..68 => step.call.sender = self.sender(state),
                 68..78 => self.alias(&mut step),
                 _ => self.change_argument(&mut step, style),

@@ -17,6 +17,11 @@ pub const REWRITABLE: usize = 10;
 impl<W: Watcher> Search<'_, W> {
     pub fn pick_read(&mut self, trial: &Node) -> Option<Read> {
         let reads = &trial.run().reads;
+        // A zero hides the difference between adding and setting, and much else.
+        let zeros: Vec<_> = reads.iter().filter(|read| read.value.is_zero()).collect();
+        if trial.succeeded() && !zeros.is_empty() && self.dice.percent(50) {
+            return self.dice.pick(&zeros).map(|read| **read);
+        }
         let late = !trial.succeeded() && self.dice.percent(80);
         if late { self.dice.pick_late(reads) } else { self.dice.pick(reads) }.copied()
     }

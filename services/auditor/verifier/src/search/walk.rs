@@ -51,7 +51,7 @@ impl<W: Watcher> Search<'_, W> {
         fallback.filter(|_| !best.node.succeeded()).or(Some(best))
     }
 
-    fn retry(&mut self, trial: &Node, may_prepare: bool) -> Option<Trial> {
+    pub fn retry(&mut self, trial: &Node, may_prepare: bool) -> Option<Trial> {
         let mut state = trial.parent;
         // A call without numbers of its own can only be changed through the calls before it.
         let has_numbers =
@@ -147,6 +147,8 @@ impl<W: Watcher> Search<'_, W> {
             0..8 => self.renumber(index),
             8..11 if builds => self.encore(index),
             11..15 if builds => self.repeat(index, 5),
+            15..27 => self.solve(index).or_else(|| self.vary_call(index)),
+            27..45 => self.open_branches(index).or_else(|| self.vary_call(index)),
             _ => self.vary_call(index),
         };
         self.corpus.settle();
@@ -175,9 +177,16 @@ impl<W: Watcher> Search<'_, W> {
         Some(())
     }
 
+    /// Goes on from a kept call, to see what becomes of what it stored.
+    pub fn follow(&mut self, index: usize) {
+        let length = self.dice.one_of([1, 2, 4]);
+        self.go_on(&Trial { node: self.corpus.nodes[index].clone(), kept: Some(index) }, length);
+        self.corpus.settle();
+    }
+
     /// Follows a call with others, by preference ones that read what it wrote.
     fn go_on(&mut self, first: &Trial, length: usize) {
-        if length == 0 || !first.node.run().changes_state() || first.node.depth >= MAX_DEPTH {
+        if length == 0 || !first.node.changes_state() || first.node.depth >= MAX_DEPTH {
             return;
         }
         let mut state = self.advance(first);

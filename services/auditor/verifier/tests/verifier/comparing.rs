@@ -116,6 +116,23 @@ fn seeded_storage_reaches_a_guarded_line_but_yields_no_saving() {
 }
 
 #[test]
+fn a_function_behind_a_chain_of_conditions_is_reached() {
+    let source = "contract C { bool open; bool busy; uint256 trades; uint256 pile; address market; uint256 public out;
+        function start(address m) external { market = m; open = true; }
+        function send(address to, uint256 amount) external {
+            require(amount > 0 && to != address(0));
+            if (!busy && to == market && open && pile > 5e20 && trades > 5000) flush();
+            if (msg.sender == market) { trades++; pile += amount / 100; }
+        }
+        function flush() private { out = out + pile; pile = pile / 2; } }";
+    let found = audit(
+        source,
+        &[("out = out + pile; pile = pile / 2;", "uint256 p = pile; out = out + p; pile = p / 2;")],
+    );
+    assert_eq!((found.difference, found.missed), (None, vec![]));
+}
+
+#[test]
 fn a_difference_on_seeded_storage_says_so() {
     let difference = audit(ORPHAN, &[("b = b + 1;", "b = b + 2;")]).difference.unwrap();
     assert!(
@@ -160,6 +177,30 @@ fn transient_storage_that_is_left_set_shows_in_a_second_call() {
         function f() external { require(lock == 0); lock = 1; a++; lock = 0; } }";
     let difference = audit(source, &[("lock = 0; }", "}")]).difference.unwrap();
     assert!(difference.to_string().contains("twice in one transaction"), "{difference}");
+}
+
+#[test]
+fn the_chain_id_the_gas_price_and_a_calls_gas_limit_all_count() {
+    let source = "contract C { uint256 immutable born = block.chainid;
+        function chain() external view returns (uint256) { return block.chainid; }
+        function price() external view returns (uint256) { return tx.gasprice - block.basefee; }
+        function ping(address to) external { (bool ok,) = to.call{gas: 90000}(''); require(ok); } }";
+    for edit in
+        [("return block.chainid", "return born"), (" - block.basefee", ""), ("90000", "50000")]
+    {
+        assert!(audit(source, &[edit]).difference.is_some(), "{edit:?}");
+    }
+}
+
+#[test]
+fn reordered_namespaced_storage_is_a_layout_change() {
+    let source = "contract C { struct S { uint256 a; uint256 b; }
+        function s() private pure returns (S storage r) { assembly { r.slot := shl(200, 1) } }
+        function set(uint256 x) external { s().a = x; }
+        function get() external view returns (uint256) { return s().a; } }";
+    let rewrite = build(&edit(source, &[("uint256 a; uint256 b;", "uint256 b; uint256 a;")]));
+    let found = explore(source, "C").check(&rewrite, &solc::undeclared()).unwrap();
+    assert!(found.difference.is_none() && !found.layout_changes.is_empty(), "{found:?}");
 }
 
 #[test]
