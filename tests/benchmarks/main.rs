@@ -5,6 +5,7 @@
 mod audit;
 mod backtest;
 mod kb;
+mod replay;
 mod slither;
 mod usage;
 
@@ -14,6 +15,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("audit-f1-against-slither", slither::f1),
     ("backtest", backtest::run),
     ("kb-retrieval", kb::retrieval),
+    ("replay", replay::run),
 ];
 
 fn gaswise() -> std::process::Command {

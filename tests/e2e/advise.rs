@@ -184,28 +184,3 @@ fn the_viem_example_sends_with_the_advised_fees_and_also_after_an_outage() {
     );
     assert_eq!(send(vec![Some(scripted("wait", 1.0))])["value"], "0x6f05b59d3b20000");
 }
-
-#[test]
-fn a_short_file_replays_to_advice_that_the_commands_read() {
-    for (blocks, policies) in [(1, 1), (3, 1), (900, 2)] {
-        let folder = tempfile::tempdir().unwrap();
-        let (file, rows) = (folder.path().join("blocks.csv"), fees::reverting(blocks + 1, 1));
-        fees::write_csv(&file, &rows[..blocks]);
-        let address = format!("127.0.0.1:{}", free_port());
-        let mut run = gaswise();
-        run.args(["run", "--stages", "listener,advisor,gateway", "--listen", &address]);
-        let _run = Process::start(
-            run.arg("--replay").arg(&file).arg("--data-dir").arg(folder.path().join("data")),
-        );
-        let url = format!("http://{address}");
-        eventually("the last block", || {
-            gaswise_testkit::get(&format!("{url}/v1/advice"))
-                .filter(|(_, advice)| advice["block"] == rows[blocks - 1][0])
-        });
-
-        let advice = advice(&format!("advise --server {url}"));
-        assert_eq!(advice["policies"].as_object().unwrap().len(), policies);
-        assert!(wei(&advice, "base_fee_wei").abs_diff(rows[blocks][2].into()) < 1000);
-        assert_eq!(self::advice(&format!("wait --waited 551s --server {url}"))["action"], "submit");
-    }
-}

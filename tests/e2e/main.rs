@@ -7,6 +7,7 @@ mod history;
 mod kb;
 mod model_stages;
 mod planner;
+mod replay;
 mod scripted_chat;
 mod shared_patterns;
 

@@ -75,7 +75,8 @@ pub fn answer(event: &AdviceEvent, question: &Question, now_ms: u64) -> Advice {
     };
     let urgency = if reason == Reason::Deadline { URGENT_TIP } else { 1 };
     let tip = Wei(event.tip_wei.0.saturating_mul(urgency));
-    let unseen_blocks = (age_s / block_time_s).floor();
+    let goes_on = stale || event.source == BlockSource::Node;
+    let unseen_blocks = if goes_on { (age_s / block_time_s).floor() } else { 0.0 };
     let blocks = HEADROOM_BLOCKS.max(HEADROOM_S / block_time_s) + unseen_blocks;
     let headroom = (1.0 + event.max_fee_rise_pct / 100.0).powf(blocks);
     Advice {
@@ -241,7 +242,7 @@ mod tests {
     #[test]
     fn a_replay_ages_from_its_arrival() {
         let replayed = AdviceEvent { source: BlockSource::Replay, ..event() };
-        assert!(!ask(&replayed, "10m", 3_660).stale);
+        assert_eq!(ask(&replayed, "10m", 3_660), ask(&event(), "10m", 0));
         assert!(ask(&replayed, "10m", 3_661).stale);
     }
 

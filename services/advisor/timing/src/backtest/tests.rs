@@ -52,16 +52,23 @@ proptest! {
 
 #[test]
 fn on_a_martingale_only_the_oracle_saves() {
-    let study = Study::new(synthetic::martingale(160_000, 1), &windows_of(2000)).unwrap();
-    let report = study.report();
-    let ceiling = policy(&report, "oracle").saving_pct[2].unwrap();
-    assert!(ceiling > 2.0, "the oracle saves {ceiling}");
-    for name in ["random", "rank", "knn", "stopping"] {
-        for saving in policy(&report, name).saving_interval_pct.iter().map(|saving| saving.unwrap())
-        {
-            // Twenty 95% intervals are checked, so chance gets four standard errors, not two.
-            let by_chance = saving.high - saving.low;
-            assert!(saving.mean < by_chance.min(0.05 * ceiling), "{name} saves {saving}");
+    const CHAINS: u64 = 8;
+    let settings = Settings { tip_gwei: 0.0, ..windows_of(1000) };
+    let report =
+        |seed| Study::new(synthetic::martingale(40_000, seed), &settings).unwrap().report();
+    let reports: Vec<Report> = (0..CHAINS).map(report).collect();
+    // The mean saving over the chains, in its standard errors.
+    let z = |name: &str, wait: usize| {
+        let savings =
+            reports.iter().map(|report| policy(report, name).saving_interval_pct[wait].unwrap());
+        let variance: f64 =
+            savings.clone().map(|saving| ((saving.high - saving.low) / 3.92).powi(2)).sum();
+        savings.map(|saving| saving.mean).sum::<f64>() / variance.sqrt()
+    };
+    for wait in 0..5 {
+        assert!(z("oracle", wait) > 30.0, "the oracle scores {}", z("oracle", wait));
+        for name in ["random", "rank", "knn", "stopping"] {
+            assert!(z(name, wait).abs() < 3.5, "{name} scores {}", z(name, wait));
         }
     }
 }
