@@ -11,10 +11,12 @@ const REFERENCE_DEADLINE_BLOCKS: f64 = 50.0;
 const CHANCES: (f64, f64, i32) = (0.8, 0.002, 40);
 /// Up to this many blocks every delay is tried; beyond, they grow by a tenth.
 const EXACT_DELAYS: usize = 50;
-/// The reference's prices of a block of waiting, in hundredths of a percent.
-pub(super) const PRICES: [f64; 28] = [
+/// Prices of a block of waiting, in hundredths of a percent: the reference's, and four more that
+/// carry the frontier on to the deadline.
+pub(super) const PRICES: [f64; 32] = [
     500.0, 300.0, 200.0, 150.0, 120.0, 100.0, 90.0, 80.0, 70.0, 60.0, 50.0, 40.0, 35.0, 30.0, 25.0,
-    20.0, 15.0, 10.0, 5.0, 0.0, -5.0, -10.0, -15.0, -20.0, -25.0, -30.0, -35.0, -40.0,
+    20.0, 15.0, 10.0, 5.0, 0.0, -5.0, -10.0, -15.0, -20.0, -25.0, -30.0, -35.0, -40.0, -60.0,
+    -100.0, -200.0, -500.0,
 ];
 
 /// The expectation of submitting with a constant chance at each block: a mix of fixed delays.

@@ -54,7 +54,7 @@ pub fn svg(report: &Report) -> anyhow::Result<String> {
     }
     chart
         .configure_series_labels()
-        .position(SeriesLabelPosition::UpperLeft)
+        .position(SeriesLabelPosition::UpperRight)
         .background_style(WHITE.mix(0.85))
         .label_font((FONT, 16))
         .draw()?;
