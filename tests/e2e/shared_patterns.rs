@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gaswise_testkit::{Process, client, eventually, free_port, get, kafka_hosts};
+use gaswise_testkit::{Process, client, eventually, free_port, get, kafka_hosts, unique_name};
 use serde_json::{Value, json};
 
 use crate::scripted_chat::{NAME, PARAPHRASE, REASON, ScriptedChat, contract};
@@ -62,8 +62,7 @@ fn model_finding(report: &Value) -> Option<&Value> {
 #[test]
 fn a_second_worker_retrieves_what_the_first_learned_and_does_not_add_its_paraphrase() {
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let (hosts, prefix) =
-        (kafka_hosts(), format!("patterns{}-{}", std::process::id(), free_port()));
+    let (hosts, prefix) = (kafka_hosts(), unique_name());
     let options = ["--kafka", &hosts, "--topic-prefix", &prefix, "--learn-from-pasted"];
     let chat = ScriptedChat::agreeing(NAME, REASON);
     let mut first = Worker::start(folders[0].path(), &chat, &options);

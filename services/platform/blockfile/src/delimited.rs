@@ -58,6 +58,10 @@ pub(crate) fn read(text: Text) -> Result<Part, Problem> {
     table.reader.finish()
 }
 
+pub(crate) fn is_header(line: &[u8]) -> bool {
+    find_header(line).is_ok()
+}
+
 fn find_header(head: &[u8]) -> Result<Header, Problem> {
     let line_end = if head.contains(&b'\n') { b'\n' } else { b'\r' };
     let mut nearest = Layout::default();

@@ -10,6 +10,7 @@ use crate::{delimited, error::Problem, json, parquet, part::Part};
 
 /// How much of a file's start is searched for its format and header.
 const HEAD_BYTES: u64 = 256 << 10;
+const JSON_TITLE_LINES: usize = 10;
 /// UTF-16 comes from spreadsheets and PowerShell, and is decoded in memory.
 const MAX_UTF16_BYTES: u64 = 512 << 20;
 
@@ -59,14 +60,30 @@ pub(crate) fn read(path: &Path) -> Result<Part, Problem> {
         }
         _ => {}
     }
-    let mut start = text.head.iter().filter(|byte| !byte.is_ascii_whitespace());
-    match (start.next(), start.next()) {
-        (None, _) => Err(Problem::Empty),
-        (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']')) => {
-            json::read(BufReader::with_capacity(64 << 10, text.read_from(0)))
-        }
-        _ => delimited::read(text),
+    if text.head.trim_ascii().is_empty() {
+        return Err(Problem::Empty);
     }
+    let Some(start) = json_start(&text.head) else { return delimited::read(text) };
+    // Blanked and not skipped, so that line numbers hold.
+    text.head[..start].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+    json::read(BufReader::with_capacity(64 << 10, text.read_from(0)))
+}
+
+/// Where JSON begins, after any title or comment lines.
+fn json_start(head: &[u8]) -> Option<usize> {
+    let mut offset = 0;
+    for line in head.split_inclusive(|byte| *byte == b'\n').take(JSON_TITLE_LINES) {
+        let mut marks = head[offset..].iter().filter(|byte| !byte.is_ascii_whitespace());
+        match (marks.next(), marks.next()) {
+            (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')) => {
+                return Some(offset);
+            }
+            // A table has begun, and JSON further on is in one of its cells.
+            _ if delimited::is_header(line) => return None,
+            _ => offset += line.len(),
+        }
+    }
+    None
 }
 
 pub(crate) fn damaged(error: impl std::fmt::Display) -> Problem {

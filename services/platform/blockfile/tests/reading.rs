@@ -172,6 +172,7 @@ fn json_may_be_lines_an_array_or_a_wrapped_answer() {
         })
         .collect();
     same(objects.join("\n"));
+    same(format!("// exported today\n\n{}", objects.join("\r\n")));
     same(format!("[{}]", objects.join(",")));
     same(format!(r#"{{"query_id":1,"result":{{"rows":[{}]}}}}"#, objects.join(",")));
     refused(objects.join("\n").replace("15000000", "true"), "line 2");
