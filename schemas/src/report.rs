@@ -335,6 +335,9 @@ mod tests {
 pub struct ModelRun {
     /// False when a model was given up on, a budget ran out, or code was too long to show.
     pub complete: bool,
+    /// Requests that were sent, repeats included.
+    #[serde(default)]
+    pub calls: u64,
     /// Cached answers cost none.
     pub tokens: u64,
     /// After the two models' hypotheses were matched.

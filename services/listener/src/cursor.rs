@@ -78,6 +78,7 @@ impl CursorStore {
     pub fn open(folder: &Path, chain_id: u64) -> Result<Self, StageError> {
         let store = Store::open(folder, FORMAT_VERSION)?;
         store.pin("chain", &chain_id.to_string())?;
+        crate::metrics::start_counters(chain_id);
         Ok(Self {
             chain_id,
             checkpoints: store.table("checkpoint")?,

@@ -50,8 +50,19 @@ pub fn record_head(header: &gaswise_schemas::block::Header) {
         .head_lag
         .with_label_values(&chain)
         .set(header.head.saturating_sub(header.number) as i64);
-    METRICS.reorgs.with_label_values(&chain);
     if let Some(time) = header.timestamp {
         METRICS.head_time.with_label_values(&chain).set(time as i64);
+    }
+}
+
+/// Prometheus sees a counter's first step only if it has seen the counter at zero.
+pub fn start_counters(chain_id: u64) {
+    let chain = chain_id.to_string();
+    METRICS.reorgs.with_label_values(&[&chain]);
+    for work in ["headers", "deployments", "traces"] {
+        METRICS.skipped.with_label_values(&[&chain, work]);
+    }
+    for event in ["created", "upgraded", "retracted"] {
+        METRICS.deployments.with_label_values(&[&chain, event]);
     }
 }

@@ -50,6 +50,7 @@ impl Resolver {
     ) -> Result<(Store, Self), StageError> {
         let store = Store::open(folder, FORMAT_VERSION)?;
         store.pin("chain", &options.chain_id.to_string())?;
+        metrics::start_counters(options.chain_id);
         let resolver = Self {
             chain_id: options.chain_id,
             registry: Registry::open(&store)?,

@@ -26,3 +26,12 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         &["chain"],
     ),
 });
+
+/// Prometheus sees a counter's first step only if it has seen the counter at zero.
+pub fn start_counters(chain_id: u64) {
+    let chain = chain_id.to_string();
+    METRICS.shed.with_label_values(&[&chain]);
+    for state in ["no-source", "queued", "retracted"] {
+        METRICS.contracts.with_label_values(&[&chain, state]);
+    }
+}

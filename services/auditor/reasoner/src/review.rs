@@ -84,6 +84,7 @@ impl Reasoner {
             self.run.complete = false;
             note(&mut self.run, &error.to_string());
         }
+        self.run.calls += budget.calls();
         self.run.tokens = self.run.tokens.saturating_add(budget.spent());
     }
 

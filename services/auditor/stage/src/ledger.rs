@@ -41,6 +41,7 @@ pub struct Ledger {
 impl Ledger {
     pub fn open(folder: &Path) -> Result<(Store, Self), StageError> {
         let store = Store::open(folder, FORMAT_VERSION)?;
+        crate::metrics::start_counters();
         let (done, tries) = (store.table("done")?, store.table("tries")?);
         let tokens = store.table("tokens")?;
         Ok((store.clone(), Self { store, done, tries, tokens, on_their_way: Arc::default() }))

@@ -12,6 +12,9 @@ struct Metrics {
     seconds: Histogram,
     findings: IntCounterVec,
     gas_saved: IntCounter,
+    model_calls: IntCounter,
+    model_failures: IntCounter,
+    model_tokens: IntCounter,
 }
 
 static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
@@ -28,7 +31,35 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "gaswise_saved_gas_total",
         "Gas that each report's verified edits save together, over one deployment and 100 calls.",
     )),
+    model_calls: register(IntCounter::new(
+        "gaswise_model_calls_total",
+        "Requests that finished audits sent to language models.",
+    )),
+    model_failures: register(IntCounter::new(
+        "gaswise_model_failures_total",
+        "Failures of the model stages that reports list.",
+    )),
+    model_tokens: register(IntCounter::new(
+        "gaswise_model_tokens_total",
+        "Tokens that finished audits used, in prompts and answers.",
+    )),
 });
+
+/// Models can name any number of patterns, and labels must stay few.
+const ANY_MODEL_PATTERN: &str = "model";
+
+/// Prometheus sees a counter's first step only if it has seen the counter at zero.
+pub fn start_counters() {
+    for outcome in ["done", "partial", "failed"] {
+        METRICS.audits.with_label_values(&[outcome]);
+    }
+    let built_in = gaswise_kb::built_in().iter().map(|pattern| pattern.id.as_str());
+    for pattern in built_in.chain([ANY_MODEL_PATTERN]) {
+        for status in [Status::Verified, Status::Unverified, Status::Rejected] {
+            METRICS.findings.with_label_values(&[pattern, status.name()]);
+        }
+    }
+}
 
 pub fn record(outcome: &JobOutcome, took: Duration) {
     METRICS.seconds.observe(took.as_secs_f64());
@@ -38,13 +69,13 @@ pub fn record(outcome: &JobOutcome, took: Duration) {
     METRICS.audits.with_label_values(&[if report.complete { "done" } else { "partial" }]).inc();
     METRICS.gas_saved.inc_by(report.summary.gas.as_ref().map_or(0, |gas| gas.saving.max(0) as u64));
     for finding in &report.findings {
-        // Models can name any number of patterns, and labels must stay few.
-        let pattern = if finding.origin == Origin::Rule { &finding.pattern } else { "model" };
-        let status = match finding.status {
-            Status::Verified => "verified",
-            Status::Unverified => "unverified",
-            Status::Rejected => "rejected",
-        };
-        METRICS.findings.with_label_values(&[pattern, status]).inc();
+        let pattern =
+            if finding.origin == Origin::Rule { &finding.pattern } else { ANY_MODEL_PATTERN };
+        METRICS.findings.with_label_values(&[pattern, finding.status.name()]).inc();
+    }
+    if let Some(models) = &report.models {
+        METRICS.model_calls.inc_by(models.calls);
+        METRICS.model_failures.inc_by(models.failures.len() as u64);
+        METRICS.model_tokens.inc_by(models.tokens);
     }
 }

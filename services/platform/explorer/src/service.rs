@@ -42,7 +42,7 @@ pub struct Service {
 }
 
 impl Api {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Sourcify => "Sourcify",
             Self::Etherscan => "Etherscan",
@@ -60,6 +60,9 @@ impl Service {
             Api::Etherscan => Some(ETHERSCAN_RATE),
             _ => Some(POLITE_RATE).filter(|_| !url.is_loopback()),
         };
+        for outcome in ["found", "unverified", "unusable", "error"] {
+            CALLS.with_label_values(&[&api.name().to_lowercase(), outcome]);
+        }
         let rate = Rate::per_second(settings.calls_per_second.or(usual));
         Ok(Self {
             api,

@@ -11,16 +11,22 @@ use crate::Error;
 pub struct Budget {
     tokens: u64,
     spent: AtomicU64,
+    calls: AtomicU64,
     deadline: Option<Instant>,
 }
 
 impl Budget {
     pub fn new(tokens: u64, deadline: Option<Instant>) -> Self {
-        Self { tokens, spent: AtomicU64::new(0), deadline }
+        Self { tokens, spent: AtomicU64::new(0), calls: AtomicU64::new(0), deadline }
     }
 
     pub fn spent(&self) -> u64 {
         self.spent.load(SeqCst)
+    }
+
+    /// How many requests have been sent.
+    pub fn calls(&self) -> u64 {
+        self.calls.load(SeqCst)
     }
 
     /// Sets aside the most that a request can cost, so that concurrent ones cannot overspend.
@@ -30,6 +36,7 @@ impl Budget {
     }
 
     pub(crate) fn settle(&self, reserved: u64, used: u64) {
+        self.calls.fetch_add(1, SeqCst);
         let _ = self.spent.fetch_update(SeqCst, SeqCst, |spent| {
             Some(spent.saturating_sub(reserved).saturating_add(used))
         });

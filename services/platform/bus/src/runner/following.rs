@@ -70,7 +70,7 @@ fn run(context: &Context, store: &Store, stage: &mut dyn Stage) -> Result<Infall
     let saved: Database<Str, Json<Positions>> = store.table("runner")?;
     let mut positions = saved.get(&*store.read()?, POSITIONS)?.unwrap_or_default();
     let mut follower = context.on_bus(|bus| Ok(bus.follow(topics, &positions)?))?;
-    for counter in [&METRICS.dead_letters, &METRICS.overtaken] {
+    for counter in [&METRICS.dead_letters, &METRICS.overtaken, &METRICS.retries] {
         counter.with_label_values(&[name]);
     }
 
