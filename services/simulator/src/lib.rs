@@ -4,6 +4,7 @@
 //! It runs no transactions, and knows nothing of the pipeline.
 
 mod chain;
+mod deployments;
 mod server;
 
 use std::{io, net::TcpListener, sync::Arc};
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 
 /// The id that development chains use.
 pub const CHAIN_ID: u64 = 1337;
-/// The one contract that is deployed, just before the pipeline starts.
+/// The first raffle, deployed just before the pipeline starts. Copies follow it.
 pub const CONTRACT: Address = address!("000000000000000000000000000000000000d1ce");
 /// Blocks that exist at the start: enough for every policy to learn from.
 pub const HISTORY_BLOCKS: u64 = 16_000;

@@ -5,27 +5,34 @@ use std::sync::Arc;
 use alloy_primitives::{Address, B256, U64};
 use axum::{
     Json, Router,
-    extract::State,
+    extract::{Path, State},
+    http::StatusCode,
     routing::{get, post},
 };
 use serde_json::{Value, json};
 
-use crate::{CHAIN_ID, COMPILER, CONTRACT, FILE, HISTORY_BLOCKS, NAME, Simulator};
+use crate::{
+    CHAIN_ID, COMPILER, FILE, NAME, Simulator,
+    deployments::{created_in, is_raffle},
+};
 
 const TIP_WEI: u64 = 500_000_000;
-const CREATION: B256 = B256::repeat_byte(0xc0);
+/// Code that reverts on every call.
+const SECRET_CODE: &str = "0x60006000fd";
 const DEPLOYER: Address = Address::repeat_byte(0xde);
 
 pub fn router(simulator: Arc<Simulator>) -> Router {
-    let source_route = format!("/v2/contract/{CHAIN_ID}/{CONTRACT:#x}");
+    let source_route = format!("/v2/contract/{CHAIN_ID}/{{address}}");
     Router::new().route("/", post(rpc)).route(&source_route, get(source)).with_state(simulator)
 }
 
-async fn source(State(simulator): State<Arc<Simulator>>) -> Json<Value> {
+async fn source(
+    State(simulator): State<Arc<Simulator>>,
+    Path(address): Path<String>,
+) -> Result<Json<Value>, StatusCode> {
     let compilation = json!({"compilerVersion": COMPILER.to_string(), "fullyQualifiedName": format!("{FILE}:{NAME}")});
-    Json(
-        json!({"match": "exact_match", "stdJsonInput": simulator.input, "compilation": compilation}),
-    )
+    let answer = json!({"match": "exact_match", "stdJsonInput": simulator.input, "compilation": compilation});
+    address.parse().is_ok_and(is_raffle).then_some(Json(answer)).ok_or(StatusCode::NOT_FOUND)
 }
 
 async fn rpc(State(simulator): State<Arc<Simulator>>, Json(request): Json<Value>) -> Json<Value> {
@@ -67,10 +74,11 @@ impl Simulator {
             "eth_feeHistory" => {
                 self.fee_history(number_in(&params[0])?.min(1024), block(&params[1]).min(head))
             }
-            "eth_getCode" => json!(self.code),
-            "eth_getBlockReceipts" => json!([{
-                "blockHash": params[0], "transactionHash": CREATION, "from": DEPLOYER, "contractAddress": CONTRACT, "status": "0x1",
-            }]),
+            "eth_getCode" if is_raffle(params[0].as_str()?.parse().ok()?) => json!(self.code),
+            "eth_getCode" => json!(SECRET_CODE),
+            "eth_getBlockReceipts" => Value::from_iter(created_in(block(&params[0])).map(|address| json!({
+                "blockHash": params[0], "transactionHash": address.into_word(), "from": DEPLOYER, "contractAddress": address, "status": "0x1",
+            }))),
             _ => return None,
         })
     }
@@ -85,7 +93,7 @@ impl Simulator {
             "baseFeePerGas": hex(row.base_fee_wei),
             "gasUsed": hex(row.gas_used),
             "gasLimit": hex(row.gas_limit),
-            "transactions": Vec::from_iter((number == HISTORY_BLOCKS).then_some(CREATION)),
+            "transactions": Vec::from_iter(created_in(number).map(|address| address.into_word())),
         })
     }
 
