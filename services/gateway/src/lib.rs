@@ -4,6 +4,7 @@
 
 mod error;
 mod guard;
+mod metrics;
 mod routes;
 mod views;
 

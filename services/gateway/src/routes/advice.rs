@@ -16,6 +16,7 @@ use axum::{
 use gaswise_bus::{Shutdown, now_ms};
 use gaswise_schemas::advice::{Action, Advice, AdviceEvent, Scoreboard};
 use gaswise_timing::{Question, answer};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -25,18 +26,23 @@ use crate::{Gateway, error::ApiError, views::AdviceBoard};
 const TICK: Duration = Duration::from_millis(250);
 
 /// A misspelt parameter is refused: silently using the default deadline would cost money.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AdviceQuery {
+    /// Required when several chains are served.
     chain_id: Option<u64>,
+    /// By when the transaction must be included, from 1s to 24h. The default is 10m.
     deadline: Option<String>,
+    /// How much of the deadline has passed. The default is 0s.
     waited: Option<String>,
+    /// low, medium or high. The default is medium.
     patience: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChainQuery {
+    /// The chain, where several are served.
     pub chain_id: Option<u64>,
 }
 
@@ -73,6 +79,17 @@ pub async fn advice(
     let Query(query) = query?;
     let question = query.question()?;
     Ok(Json(answer(&*newest(&gateway, query.chain_id)?, &question, now_ms())))
+}
+
+/// An empty list is no error here, so that a client can learn which chains are served.
+pub async fn events(
+    State(gateway): State<Gateway>,
+    query: Result<Query<ChainQuery>, QueryRejection>,
+) -> Result<Json<Vec<Arc<AdviceEvent>>>, ApiError> {
+    let wanted = query?.chain_id;
+    let mut events = gateway.newest_advice();
+    events.retain(|event| wanted.is_none_or(|chain_id| chain_id == event.chain_id));
+    Ok(Json(events))
 }
 
 pub async fn scoreboard(

@@ -3,7 +3,9 @@
 mod advice;
 mod audits;
 mod contracts;
+mod openapi;
 mod operations;
+mod page;
 mod patterns;
 
 use axum::{
@@ -14,7 +16,7 @@ use axum::{
     routing::{get, post},
 };
 
-use crate::{Api, Gateway, error::ApiError, guard};
+use crate::{Api, Gateway, error::ApiError, guard, metrics};
 
 pub fn router(gateway: Gateway) -> Router {
     let mut router = Router::new()
@@ -23,8 +25,11 @@ pub fn router(gateway: Gateway) -> Router {
         .route("/metrics", get(operations::metrics));
     if gateway.0.serves_api {
         router = router
+            .merge(page::router())
+            .route("/openapi.json", get(openapi::document))
             .route("/v1/advice", get(advice::advice))
             .route("/v1/advice/stream", get(advice::stream))
+            .route("/v1/advice/events", get(advice::events))
             .route("/v1/scoreboard", get(advice::scoreboard))
             .route("/v1/contracts", get(contracts::list))
             .route("/v1/contracts/{chain_id}/{address}", get(contracts::one))
@@ -40,6 +45,7 @@ pub fn router(gateway: Gateway) -> Router {
         })
         .layer(DefaultBodyLimit::max(audits::MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(gateway.clone(), guard::admit))
+        .layer(middleware::from_fn(metrics::count_request))
         .with_state(gateway)
 }
 

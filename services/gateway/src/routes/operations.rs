@@ -1,5 +1,7 @@
 //! Probes and metrics, which every process can serve.
 
+use std::time::Duration;
+
 use axum::{
     Json,
     extract::State,
@@ -8,11 +10,14 @@ use axum::{
 };
 use gaswise_bus::{Condition, now_ms};
 use gaswise_schemas::api::Readiness;
-use gaswise_timing::{Question, answer};
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use serde_json::json;
 
-use crate::{Gateway, error::ApiError};
+use super::patterns;
+use crate::{Gateway, error::ApiError, views::is_stale};
+
+/// A knowledge base that is busy, or a broker that is down, must not fail a scrape.
+const PATTERNS_WAIT: Duration = Duration::from_secs(1);
 
 pub async fn health() -> impl IntoResponse {
     Json(json!({"alive": true}))
@@ -42,8 +47,8 @@ pub async fn readiness(State(gateway): State<Gateway>, headers: HeaderMap) -> im
 }
 
 fn advice_trouble(gateway: &Gateway) -> Option<String> {
-    let (events, question) = (gateway.newest_advice(), Question::parse(None, None, None).ok()?);
-    match events.iter().find(|event| answer(event, &question, now_ms()).stale) {
+    let events = gateway.newest_advice();
+    match events.iter().find(|event| is_stale(event, now_ms())) {
         Some(stale) => {
             Some(format!("chain {} has had no block since {}", stale.chain_id, stale.block))
         }
@@ -51,7 +56,9 @@ fn advice_trouble(gateway: &Gateway) -> Option<String> {
     }
 }
 
-pub async fn metrics() -> Result<impl IntoResponse, ApiError> {
+pub async fn metrics(State(gateway): State<Gateway>) -> Result<impl IntoResponse, ApiError> {
+    crate::metrics::refresh(&gateway);
+    let _ = tokio::time::timeout(PATTERNS_WAIT, tokio::spawn(patterns::measure(gateway))).await;
     let text = TextEncoder::new()
         .encode_to_string(&prometheus::gather())
         .map_err(ApiError::unavailable)?;

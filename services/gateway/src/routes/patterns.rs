@@ -12,20 +12,23 @@ use axum::{
 use gaswise_bus::Bus;
 use gaswise_kb::{Admission, Error, KnowledgeBase, parse_patterns};
 use gaswise_schemas::pattern::{Pattern, PatternHit};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::blocking;
-use crate::{Gateway, error::ApiError};
+use crate::{Gateway, error::ApiError, metrics};
 
 const DEFAULT_LIMIT: usize = 3;
 /// Each takes a pass through the embedding model, while other requests wait.
-const MAX_ADDED: usize = 100;
+pub const MAX_ADDED: usize = 100;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
+    /// A description of waste. With it, the entries nearest in meaning come first.
     query: Option<String>,
+    /// The default is 3 for a search, and all otherwise.
     limit: Option<usize>,
 }
 
@@ -77,6 +80,15 @@ pub async fn remove(
         base.publish_removal(bus, &id).map(|()| json!({"removed": id}))
     })
     .await
+}
+
+/// Sets the gauge of the base's size, and so reads the topic even if no request does.
+pub async fn measure(gateway: Gateway) {
+    if gateway.api().is_ok_and(|api| api.library_turn.try_lock().is_ok())
+        && let Ok(Json(patterns)) = reading(gateway, KnowledgeBase::list).await
+    {
+        metrics::count_patterns(&patterns);
+    }
 }
 
 /// While the bus is down, what was read before is served.

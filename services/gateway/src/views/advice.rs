@@ -1,30 +1,24 @@
 //! The newest advice of each chain.
 
-use std::{
-    collections::BTreeMap,
-    path::Path,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use gaswise_bus::{Record, Stage, StageError, Step, metrics::register, now_ms};
+use gaswise_bus::{Record, Stage, StageError, Step, now_ms};
 use gaswise_schemas::{Topic, advice::AdviceEvent};
 use gaswise_store::{Database, Json, Number, Store};
-use prometheus::{HistogramOpts, HistogramVec};
+use gaswise_timing::{Question, answer};
 use tokio::sync::watch;
 
-static LATENCY: LazyLock<HistogramVec> = LazyLock::new(|| {
-    let options = HistogramOpts::new(
-        "gaswise_advice_latency_seconds",
-        "From a header's arrival until its advice is served.",
-    );
-    let buckets = vec![0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
-    register(HistogramVec::new(options.buckets(buckets), &["chain"]))
-});
+use crate::metrics::METRICS;
 
 type ByChain = BTreeMap<u64, Arc<AdviceEvent>>;
 
 /// Routes read advice from memory, so they do not wait for the commit that stores it.
 pub type AdviceBoard = watch::Receiver<ByChain>;
+
+/// Whether answers that are drawn from this event say that they are stale.
+pub fn is_stale(event: &AdviceEvent, now_ms: u64) -> bool {
+    Question::parse(None, None, None).is_ok_and(|usual| answer(event, &usual, now_ms).stale)
+}
 
 pub struct AdviceView {
     stored: Database<Number, Json<AdviceEvent>>,
@@ -78,7 +72,7 @@ impl Stage for AdviceView {
             self.board.send_modify(|board| drop(board.insert(chain_id, event.clone())));
             if event.received_at_ms >= self.started_ms {
                 let seconds = now_ms().saturating_sub(event.received_at_ms) as f64 / 1e3;
-                LATENCY.with_label_values(&[chain_id.to_string()]).observe(seconds);
+                METRICS.advice_latency.with_label_values(&[chain_id.to_string()]).observe(seconds);
             }
             self.stored.put(&mut step.txn, &chain_id, &event)?;
         }
