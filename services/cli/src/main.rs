@@ -21,6 +21,9 @@ struct Cli {
     /// How much to log to stderr: off, error, warn, info, debug or trace
     #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
     log: LevelFilter,
+    /// A TOML file of options, or `off` [default: gaswise/config.toml in your config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<String>,
     #[command(subcommand)]
     command: commands::Command,
 }
@@ -36,7 +39,14 @@ pub enum Exit {
 }
 
 fn main() -> ExitCode {
-    let cli: Cli = options::parse();
+    let exit = options::parse().and_then(run).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Exit::Fault
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(cli: Cli) -> anyhow::Result<Exit> {
     start_logging(cli.log);
     // Fails only when a provider is installed already.
     #[allow(
@@ -44,11 +54,7 @@ fn main() -> ExitCode {
         reason = "ring has no post-quantum key exchange, but needs no CMake to build"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let exit = cli.command.run().unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        Exit::Fault
-    });
-    ExitCode::from(exit as u8)
+    cli.command.run(cli.config.as_deref())
 }
 
 /// Only gaswise's own crates log: its dependencies print URLs, and those hold keys.

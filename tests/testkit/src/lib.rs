@@ -58,6 +58,7 @@ pub fn gaswise(path: &str) -> Command {
             command.env_remove(name);
         }
     }
+    command.env("GASWISE_CONFIG", "off");
     command.env("GASWISE_SOLC_SOURCE", "npm").env("GASWISE_SOURCIFY_URL", "off");
     command
 }

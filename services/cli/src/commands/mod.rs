@@ -4,8 +4,10 @@ mod advise;
 mod audit;
 mod audit_job;
 mod backtest;
+mod completions;
 mod dead_letters;
 mod demo;
+mod doctor;
 mod eval;
 mod history;
 mod kb;
@@ -40,12 +42,17 @@ pub enum Command {
     Kb(kb::Args),
     /// Lists the records that stages refused, and sends them again
     DeadLetters(dead_letters::Args),
+    /// Checks the node, broker, compiler, explorers and models that `run` would use
+    Doctor(Box<doctor::Args>),
+    /// Prints a script that completes commands and options in a shell
+    Completions(completions::Args),
     #[command(hide = true)]
     AuditJob(audit_job::Args),
 }
 
 impl Command {
-    pub fn run(self) -> anyhow::Result<Exit> {
+    /// `config` is the value of `--config`.
+    pub fn run(self, config: Option<&str>) -> anyhow::Result<Exit> {
         match self {
             Self::Advise(args) => args.advise(),
             Self::Wait(args) => args.wait(),
@@ -53,6 +60,8 @@ impl Command {
             Self::Demo(args) => args.run(),
             Self::Run(options) => run::run(*options),
             Self::DeadLetters(args) => args.run(),
+            Self::Doctor(args) => args.run(config),
+            Self::Completions(args) => args.run(),
             Self::AuditJob(args) => args.run(),
             Self::Audit(args) => args.run(),
             Self::Verify(args) => args.run(),

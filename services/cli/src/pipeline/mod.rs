@@ -7,5 +7,6 @@ mod threads;
 mod wiring;
 
 pub use connection::{BusOptions, ExplorerOptions};
-pub use options::{PipelineOptions, StageName};
+pub use options::{Deployments, PipelineOptions, StageName};
+pub use threads::STACK_BYTES;
 pub use wiring::Pipeline;

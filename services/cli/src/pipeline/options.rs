@@ -1,7 +1,7 @@
 //! The options of `gaswise run`.
 
 use std::{
-    net::SocketAddr,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     num::{NonZeroU32, NonZeroU64, NonZeroUsize},
     path::PathBuf,
     time::Duration,
@@ -9,9 +9,12 @@ use std::{
 
 use alloy_primitives::Address;
 use clap::ValueEnum;
+use gaswise_gateway::Access;
 use humantime::parse_duration;
 
 use super::{BusOptions, ExplorerOptions};
+
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8650);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum StageName {
@@ -164,6 +167,21 @@ pub struct HttpOptions {
 impl PipelineOptions {
     pub fn runs(&self, stage: StageName) -> bool {
         self.stages.is_empty() || self.stages.contains(&stage)
+    }
+
+    /// Where the HTTP server listens, if there is one.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.http.listen.or(self.runs(StageName::Gateway).then_some(DEFAULT_LISTEN))
+    }
+}
+
+impl HttpOptions {
+    pub fn access(&self) -> Access {
+        Access {
+            token: self.token.clone(),
+            allowed_hosts: self.allowed_hosts.clone(),
+            requests_per_second: self.rate_limit,
+        }
     }
 }
 

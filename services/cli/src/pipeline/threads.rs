@@ -12,7 +12,7 @@ use gaswise_bus::{Shutdown, StageError};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Call traces nest as deep as the EVM's calls. The space is only reserved.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 /// A thread that is still inside a slow call after this is left behind: all work survives a kill.
 const GRACE: Duration = Duration::from_secs(8);
 

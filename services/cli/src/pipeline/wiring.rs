@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    net::{Ipv4Addr, SocketAddr, TcpListener},
+    net::{SocketAddr, TcpListener},
     path::PathBuf,
     sync::{
         Arc,
@@ -18,7 +18,7 @@ use gaswise_bus::{Context, Health, Shutdown, Stage, StageError, follow, share};
 use gaswise_chain::Node;
 use gaswise_engine::Models;
 use gaswise_explorer::Explorers;
-use gaswise_gateway::{Access, Gateway};
+use gaswise_gateway::Gateway;
 use gaswise_kb::Library;
 use gaswise_listener::{
     CursorStore, DeploymentScanner, Discovery, HeadOptions, backfill, follow_heads, replay,
@@ -27,9 +27,13 @@ use gaswise_reasoner::Variant;
 use gaswise_resolver::{Resolver, ResolverOptions};
 use gaswise_store::Store;
 
-use super::{PipelineOptions, StageName, options::Deployments, source::Source, threads::Threads};
+use super::{
+    PipelineOptions, StageName,
+    options::{DEFAULT_LISTEN, Deployments},
+    source::Source,
+    threads::Threads,
+};
 
-const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8650);
 const POLL: Duration = Duration::from_secs(1);
 const LOOPBACK_POLL: Duration = Duration::from_millis(50);
 /// Asking for the head may take this share of a daily budget.
@@ -56,15 +60,10 @@ impl Pipeline {
     pub fn start(options: PipelineOptions) -> anyhow::Result<Self> {
         let (health, shutdown) = (Health::default(), Shutdown::default());
         let serves_api = options.runs(StageName::Gateway);
-        let address = options.http.listen.or(serves_api.then_some(DEFAULT_LISTEN));
-        let access = Access {
-            token: options.http.token.clone(),
-            allowed_hosts: options.http.allowed_hosts.clone(),
-            requests_per_second: options.http.rate_limit,
-        };
+        let address = options.address();
         let gateway = Gateway::new(
             address.unwrap_or(DEFAULT_LISTEN),
-            access,
+            options.http.access(),
             serves_api,
             health.clone(),
             shutdown.clone(),

@@ -1,0 +1,121 @@
+//! Each node, method by method.
+
+use alloy_primitives::Address;
+use gaswise_bus::now_ms;
+use gaswise_chain::{Node, NodeError, NodeHeader, NodeLimits, TraceApi};
+
+use super::{Check, Outcome};
+use crate::pipeline::{Deployments, PipelineOptions, StageName};
+
+/// A head older than this belongs to a node that is syncing or stuck.
+const OLD_HEAD_S: u64 = 300;
+const FEE_HISTORY_BLOCKS: u64 = 1024;
+
+/// The chain, as far as it is known, and the checks.
+pub fn check(options: &PipelineOptions) -> (Option<u64>, Vec<Check>) {
+    let (mut chain_id, mut checks) = (options.chain_id, Vec::new());
+    if options.rpc_url.is_empty() || !options.runs(StageName::Listener) {
+        let mend = "To follow a chain, give --rpc-url to the process that runs the listener.";
+        return (chain_id, vec![Check::new(Outcome::Skipped, "node", "none is used", mend)]);
+    }
+    for (index, url) in options.rpc_url.iter().enumerate() {
+        let name = if index == 0 { "node".into() } else { format!("spare node {index}") };
+        match reach(url, options.listener.rpc_rate) {
+            Err(cause) => {
+                let mend = "Check --rpc-url and the key in it, and that the node is running.";
+                checks.push(Check::new(Outcome::Failed, &name, cause, mend));
+            }
+            Ok((_, own, _)) if *chain_id.get_or_insert(own) != own => {
+                let cause = format!("it is on chain {own}, not {}", chain_id.unwrap_or(own));
+                let mend = "Every --rpc-url, and --chain-id, must be of one chain.";
+                checks.push(Check::new(Outcome::Failed, &name, cause, mend));
+            }
+            Ok((node, own, head)) => {
+                checks.push(freshness(&name, own, &head));
+                checks.extend(for_advice(&node, &head, options.listener.history_blocks));
+                checks.extend(for_deployments(&node, &head, options.listener.deployments));
+            }
+        }
+    }
+    (chain_id, checks)
+}
+
+fn reach(url: &str, calls_per_second: Option<f64>) -> Result<(Node, u64, NodeHeader), NodeError> {
+    let node = Node::new(&[url.into()], NodeLimits { calls_per_second, calls_per_day: None })?;
+    let (chain_id, head) = (node.chain_id()?, node.head()?);
+    Ok((node, chain_id, head))
+}
+
+fn freshness(name: &str, chain_id: u64, head: &NodeHeader) -> Check {
+    let age_s = (now_ms() / 1000).saturating_sub(head.row.timestamp.unwrap_or_default());
+    let detail = format!("chain {chain_id}, at block {}, which is {age_s} s old", head.row.number);
+    if age_s > OLD_HEAD_S {
+        let mend =
+            "Advice would be stale. Let the node finish syncing, and check this machine's clock.";
+        Check::new(Outcome::Warning, name, detail, mend)
+    } else if head.row.base_fee_wei == 0 {
+        let mend = "This chain has no base fee, so the advice will always be to submit.";
+        Check::new(Outcome::Warning, name, detail, mend)
+    } else {
+        Check::ok(name, detail)
+    }
+}
+
+fn for_advice(node: &Node, head: &NodeHeader, history_blocks: u64) -> [Check; 2] {
+    let oldest = head.row.number.saturating_sub(history_blocks);
+    [
+        Check::of(
+            "  fee history",
+            node.fee_history(FEE_HISTORY_BLOCKS, None)
+                .map(|blocks| format!("eth_feeHistory gives {} blocks", blocks.len())),
+            Outcome::Warning,
+            "`advise --rpc-url` needs eth_feeHistory, and `run` starts sooner with it. Use a node that offers it.",
+        ),
+        Check::of(
+            "  old headers",
+            node.headers(oldest..=oldest).map(|_| format!("it has block {oldest}")),
+            Outcome::Warning,
+            "The stopping policy learns from past headers. Lower --history-blocks, or use a node that keeps more.",
+        ),
+    ]
+}
+
+fn for_deployments(node: &Node, head: &NodeHeader, deployments: Deployments) -> Vec<Check> {
+    if deployments == Deployments::Off {
+        return Vec::new();
+    }
+    // Nodes behind one URL often lack the very newest block's receipts.
+    let block = node.header_by_hash(head.parent_hash).unwrap_or_else(|_| head.clone());
+    let or_off = "Use a node that offers it, or run with --deployments off.";
+    let traces =
+        node.creations_from_traces(&block, TraceApi::Parity).map(|_| "trace_block").or_else(|_| {
+            node.creations_from_traces(&block, TraceApi::Geth).map(|_| "debug_traceBlockByHash")
+        });
+    vec![
+        Check::of(
+            "  receipts",
+            node.creations_from_receipts(&block)
+                .map(|_| format!("block {} was read", block.row.number)),
+            Outcome::Failed,
+            or_off,
+        ),
+        Check::of(
+            "  code",
+            node.code(Address::ZERO).map(|_| "eth_getCode"),
+            Outcome::Failed,
+            or_off,
+        ),
+        Check::of(
+            "  logs",
+            node.upgraded_in(block.hash).map(|_| "eth_getLogs"),
+            Outcome::Warning,
+            "Upgrades of proxies are announced in logs. Use a node that offers eth_getLogs.",
+        ),
+        Check::of(
+            "  traces",
+            traces,
+            if deployments == Deployments::Traces { Outcome::Failed } else { Outcome::Skipped },
+            "Only --deployments traces needs them: enable the node's trace or debug API, or use --deployments receipts.",
+        ),
+    ]
+}
