@@ -3,13 +3,18 @@
 mod advise;
 mod audit;
 mod backtest;
+mod doctor;
 mod history;
 mod kb;
 mod model_stages;
+mod monitoring;
 mod planner;
 mod replay;
 mod scripted_chat;
+mod served;
+mod settings;
 mod shared_patterns;
+mod web;
 
 /// The binary under test, with none of the caller's `GASWISE_*` settings.
 fn gaswise() -> std::process::Command {

@@ -1,0 +1,80 @@
+// A page in headless Chromium that may reach its own server and nothing else.
+
+const assert = require("node:assert/strict");
+const { join } = require("node:path");
+const { after } = require("node:test");
+const { source: axeSource } = require("axe-core");
+const { chromium } = require("playwright-core");
+
+/** It ends hangs, and times nothing. */
+const PATIENCE_MS = 200_000;
+
+const browser = chromium.launch({
+  executablePath: process.env.CHROMIUM,
+  timeout: PATIENCE_MS,
+  args: [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--disable-gpu",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  ],
+});
+after(async () => (await browser).close());
+
+/**
+ * Runs `steps` on a new page. A script error, a breach of the content policy or a request to
+ * another origin fails it.
+ * @param {string} url
+ * @param {import("playwright-core").BrowserContextOptions} options
+ * @param {(page: import("playwright-core").Page) => Promise<void>} steps
+ */
+async function visit(url, options, steps) {
+  const context = await (
+    await browser
+  ).newContext({ viewport: { width: 1280, height: 800 }, reducedMotion: "reduce", ...options });
+  const page = await context.newPage();
+  page.setDefaultTimeout(PATIENCE_MS);
+  const fault = new Promise((_, fail) => {
+    page.on("pageerror", fail);
+    page.on("console", (line) => {
+      if (line.type() === "error" && !line.text().startsWith("Failed to load"))
+        fail(new Error(line.text()));
+    });
+    page.on("request", (request) => {
+      if (new URL(request.url()).origin !== new URL(url).origin) fail(new Error(request.url()));
+    });
+  });
+  try {
+    await Promise.race([fault, page.goto(url).then(() => steps(page))]);
+  } finally {
+    await context.close();
+  }
+}
+
+/**
+ * Checks what is shown against axe's accessibility rules and the window's width. With SCREENSHOTS
+ * set to a folder, it keeps a picture there.
+ * @param {import("playwright-core").Page} page
+ * @param {string} name
+ */
+async function inspect(page, name) {
+  const folder = process.env.SCREENSHOTS;
+  if (folder) await page.screenshot({ path: join(folder, `${name}.png`), fullPage: true });
+  assert.ok(
+    await page.evaluate("document.documentElement.scrollWidth <= innerWidth"),
+    `${name} scrolls sideways`,
+  );
+  /** @type {import("axe-core").AxeResults} */
+  const { violations } = await page.evaluate(
+    `${axeSource}; axe.run({preload: false, resultTypes: ["violations"]})`,
+  );
+  assert.deepEqual(
+    violations.map(({ id, nodes }) => `${name}: ${id} at ${nodes[0]?.html}`),
+    [],
+  );
+}
+
+module.exports = { inspect, visit };
