@@ -20,7 +20,8 @@ function closed(document) {
 
 test("the description is valid OpenAPI, and every operation answers as it says", async () => {
   const document = await (await fetch(`${SERVER}/openapi.json`)).json();
-  const { Validator } = await import("@seriousme/openapi-schema-validator");
+  // Only `require` looks in NODE_PATH, and this package is an ES module.
+  const { Validator } = await import(require.resolve("@seriousme/openapi-schema-validator"));
   assert.deepEqual(await new Validator().validate(structuredClone(document)), { valid: true });
   const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(
     closed(document),
