@@ -31,6 +31,10 @@ pub struct ContractStatus {
     pub deployment: Deployment,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The contract whose verified source was audited: this one, its implementation, or a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub source_address: Option<Address>,
     /// For a proxy, the contract whose code was audited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]

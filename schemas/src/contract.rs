@@ -92,6 +92,10 @@ pub struct Contract {
     /// The contract's name in its source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The contract whose verified source was audited: this one, its implementation, or a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub source_address: Option<Address>,
     /// The audit that covers it, shared by all copies of its code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_id: Option<String>,

@@ -1,6 +1,6 @@
 //! Audits in the pipeline: the `audit-jobs` and `reports` topics.
 
-use alloy_primitives::{Bytes, hex};
+use alloy_primitives::{B256, Bytes, hex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
@@ -66,14 +66,26 @@ pub enum JobOrigin {
 }
 
 impl AuditJob {
-    /// Names the job by what decides its findings. Constructor arguments and the code on chain
-    /// stay out, so that copies which differ only in immutables or metadata share a job.
+    /// Names the job by all of its source.
     pub fn new(source: SourceBundle, origin: JobOrigin) -> Self {
-        let SourceBundle { input, compiler, target, behind_proxy, .. } = &source;
-        let identity = (ENGINE_VERSION, input, compiler, target, behind_proxy);
-        let json = serde_json::to_vec(&identity).expect("JSON values serialise");
-        Self { id: hex::encode(&Sha256::digest(json)[..16]), origin, source }
+        Self { id: id_of(&source), origin, source }
     }
+
+    /// A job for code on a chain. The code counts only by its `skeleton`, and constructor arguments
+    /// not at all, so copies that differ only in immutables or metadata share the job.
+    pub fn for_code(source: SourceBundle, skeleton: B256) -> Self {
+        let SourceBundle { input, compiler, target, behind_proxy, .. } = &source;
+        Self {
+            id: id_of(&(input, compiler, target, behind_proxy, skeleton)),
+            origin: JobOrigin::Chain,
+            source,
+        }
+    }
+}
+
+fn id_of(identity: &impl Serialize) -> String {
+    let json = serde_json::to_vec(&(ENGINE_VERSION, identity)).expect("JSON values serialise");
+    hex::encode(&Sha256::digest(json)[..16])
 }
 
 impl Event for AuditJob {

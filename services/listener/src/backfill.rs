@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gaswise_bus::{Condition, Context, Message, StageError};
-use gaswise_chain::Node;
+use gaswise_chain::{Node, NodeError};
 use gaswise_schemas::{
     Wei,
     block::{BlockEvent, BlockSource},
@@ -14,9 +14,11 @@ use crate::{CursorStore, header_of};
 const BATCH_BLOCKS: u64 = 40;
 /// About 20 calls a second, which free plans allow.
 const PAUSE: Duration = Duration::from_secs(2);
+const MISSES_THAT_END_IT: u32 = 3;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-/// Runs until the topic has `blocks` blocks with their times, or the chain's first one.
+/// Runs until the topic has `blocks` blocks with their times, or the chain's first one, or
+/// the oldest that the node keeps.
 pub fn backfill(
     context: &Context,
     store: &CursorStore,
@@ -34,7 +36,8 @@ pub fn backfill(
     } else {
         (BATCH_BLOCKS, PAUSE)
     };
-    while from > oldest {
+    let mut misses = 0;
+    while from > oldest && misses < MISSES_THAT_END_IT {
         let first = from.saturating_sub(batch).max(oldest);
         let pause = match node.headers(first..=from - 1) {
             Ok(headers) => {
@@ -52,10 +55,14 @@ pub fn backfill(
                 }
                 context.publish(&messages)?;
                 context.health.recover("history");
-                from = first;
+                (from, misses) = (first, 0);
                 pause
             }
             Err(cause) => {
+                misses += u32::from(matches!(
+                    cause,
+                    NodeError::Missing(_) | NodeError::Refused(_) | NodeError::Unsupported(_)
+                ));
                 context.health.report("history", Condition::Degraded(cause.to_string()));
                 PAUSE_AFTER_FAILURE
             }

@@ -139,7 +139,18 @@ impl HeadFollower<'_> {
         }
         headers.extend(self.with_fees(&fetched, last, newest)?);
         headers.iter_mut().for_each(|header| header.received_at_ms = received_at_ms);
+        let skipped = self.cursor.tip.map_or(0..0, |tip| tip + 1..first);
         self.publish(headers.into_iter().map(BlockEvent::Header).collect())?;
+        if !skipped.is_empty() {
+            let (from, to) = (skipped.start, skipped.end - 1);
+            tracing::warn!(
+                "the gap is longer than --max-backfill, so blocks {from} to {to} are not searched"
+            );
+            METRICS
+                .skipped
+                .with_label_values(&[&self.chain_id.to_string(), "headers"])
+                .inc_by(first - from);
+        }
         Ok(if last == newest { Progress::AtHead } else { Progress::Behind })
     }
 
@@ -250,7 +261,9 @@ impl HeadFollower<'_> {
     /// Headers go out without it if the node refuses.
     fn fee_history(&self, count: u64, newest: Option<u64>) -> Result<Vec<FeeHistory>, StageError> {
         match self.node.fee_history(count, newest) {
-            Err(NodeError::Refused(cause) | NodeError::Unsupported(cause)) => {
+            Err(
+                NodeError::Refused(cause) | NodeError::Unsupported(cause) | NodeError::Busy(cause),
+            ) => {
                 self.context.health.report("fee-history", Condition::Degraded(cause));
                 Ok(Vec::new())
             }
@@ -260,18 +273,6 @@ impl HeadFollower<'_> {
 
     fn publish(&mut self, events: Vec<BlockEvent>) -> Result<(), StageError> {
         self.context.publish(&events.iter().map(Message::of).collect::<Vec<_>>())?;
-        if let (Some(tip), Some(BlockEvent::Header(first))) = (self.cursor.tip, events.first())
-            && first.number > tip + 1
-        {
-            let skipped = first.number - tip - 1;
-            tracing::warn!(
-                "skipping {skipped} blocks after {tip}: the gap is longer than --max-backfill"
-            );
-            METRICS
-                .skipped
-                .with_label_values(&[&self.chain_id.to_string(), "headers"])
-                .inc_by(skipped);
-        }
         events.iter().for_each(|event| self.cursor.apply(event));
         if let Some(BlockEvent::Header(header)) = events.last() {
             record_head(header);

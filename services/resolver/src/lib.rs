@@ -15,7 +15,7 @@ use gaswise_explorer::{Explorers, Lookup};
 use gaswise_schemas::{
     Topic,
     contract::{DeploymentEvent, Sighting},
-    job::{AuditJob, JobOrigin, ReportEvent, SourceBundle},
+    job::{AuditJob, ReportEvent, SourceBundle},
 };
 use gaswise_store::Store;
 use jobs::Jobs;
@@ -64,14 +64,14 @@ impl Resolver {
         let family = self.registry.enrol(&sighting, step)?;
         if family.needs_source {
             let Sighting { deployment, implementation, code } = sighting;
-            let wanted =
-                Wanted::new(family.id, deployment.deployer.unwrap_or(deployment.address), code);
-            self.lookups.want(
-                &mut step.txn,
+            let deployer = deployment.deployer.unwrap_or(deployment.address);
+            let wanted = Wanted::new(
                 implementation.unwrap_or(deployment.address),
-                wanted,
-                family.is_new,
-            )?;
+                family.id,
+                deployer,
+                code,
+            );
+            self.lookups.want(&mut step.txn, wanted, family.is_new)?;
         }
         Ok(())
     }
@@ -84,9 +84,10 @@ impl Resolver {
     ) -> Result<(), StageError> {
         let name =
             bundle.target.as_deref().and_then(|target| target.rsplit(':').next()).map(String::from);
-        let job = AuditJob::new(
+        let skeleton = gaswise_chain::code::skeleton(&wanted.code);
+        let job = AuditJob::for_code(
             SourceBundle { deployed_code: Some(wanted.code), ..bundle },
-            JobOrigin::Chain,
+            skeleton,
         );
         let message = Message::of(&job);
         if let Err(cause) = message.check_size() {
@@ -97,7 +98,11 @@ impl Resolver {
             );
         }
         self.jobs.add(&mut step.txn, wanted.deployer, &message)?;
-        self.registry.cover(wanted.family, Audit { job_id: job.id, name }, step)
+        self.registry.cover(
+            wanted.family,
+            Audit { job_id: job.id, name, source_address: wanted.address },
+            step,
+        )
     }
 }
 

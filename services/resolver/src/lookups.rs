@@ -33,6 +33,7 @@ const CLEARED_PER_STEP: usize = 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Wanted {
+    pub address: Address,
     pub family: B256,
     pub deployer: Address,
     pub code: Bytes,
@@ -43,12 +44,13 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    pub fn new(family: B256, deployer: Address, code: Bytes) -> Self {
-        Self { family, deployer, code, misses: 0, failures: 0 }
+    pub fn new(address: Address, family: B256, deployer: Address, code: Bytes) -> Self {
+        Self { address, family, deployer, code, misses: 0, failures: 0 }
     }
 }
 
-type Answer = (Ticket, Result<Lookup, Unavailable>);
+/// The family is the one that the address was of when it was asked about.
+type Answer = (Ticket, B256, Result<Lookup, Unavailable>);
 
 pub struct Lookups {
     options: ResolverOptions,
@@ -85,10 +87,10 @@ impl Lookups {
     pub fn want(
         &self,
         txn: &mut RwTxn,
-        address: Address,
         wanted: Wanted,
         is_new_code: bool,
     ) -> Result<(), StageError> {
+        let address = wanted.address;
         match self.wanted.get(txn, address.as_slice())? {
             Some(known) if known.family == wanted.family => return Ok(()),
             Some(_) => {}
@@ -138,7 +140,9 @@ impl Lookups {
             let next = self.agenda.tickets(txn)?.find(free).transpose()?;
             let Some(ticket) = next.filter(|_| self.asking.len() < AT_ONCE) else { return Ok(()) };
             match self.wanted.get(txn, ticket.item())? {
-                Some(wanted) if registry.needs_source(txn, wanted.family)? => self.ask(ticket),
+                Some(wanted) if registry.needs_source(txn, wanted.family)? => {
+                    self.ask(ticket, wanted.family)
+                }
                 _ => {
                     self.wanted.delete(txn, ticket.item())?;
                     self.agenda.remove(txn, &ticket)?;
@@ -149,14 +153,14 @@ impl Lookups {
         Ok(())
     }
 
-    fn ask(&mut self, ticket: Ticket) {
+    fn ask(&mut self, ticket: Ticket, family: B256) {
         self.asking.insert(ticket.clone());
         let (explorers, answers, chain_id) =
             (self.explorers.clone(), self.answers.0.clone(), self.options.chain_id);
         std::thread::spawn(move || {
             let answer = explorers.look_up(chain_id, Address::from_slice(ticket.item()));
             // The stage may have stopped; its ticket is still stored.
-            let _ = answers.send((ticket, answer));
+            let _ = answers.send((ticket, family, answer));
         });
     }
 
@@ -166,10 +170,13 @@ impl Lookups {
         txn: &mut RwTxn,
         now_ms: u64,
     ) -> Result<Option<(Wanted, Lookup)>, StageError> {
-        while let Ok((ticket, answer)) = self.answers.1.try_recv() {
+        while let Ok((ticket, family, answer)) = self.answers.1.try_recv() {
             self.asking.remove(&ticket);
             self.agenda.remove(txn, &ticket)?;
-            let Some(mut wanted) = self.wanted.get(txn, ticket.item())? else { continue };
+            // A reorg may have put other code there meanwhile, which has a ticket of its own.
+            let wanted =
+                self.wanted.get(txn, ticket.item())?.filter(|wanted| wanted.family == family);
+            let Some(mut wanted) = wanted else { continue };
             let pause = match &answer {
                 Ok(Lookup::Unverified) => {
                     (wanted.misses, wanted.failures) = (wanted.misses + 1, 0);
@@ -178,6 +185,13 @@ impl Lookups {
                 Ok(_) => None,
                 Err(_) => {
                     wanted.failures += 1;
+                    if wanted.failures == MAX_FAILURES {
+                        tracing::warn!(
+                            "giving up on the source of {}: explorers keep failing",
+                            wanted.address
+                        );
+                        METRICS.shed.with_label_values(&[self.options.chain_id.to_string()]).inc();
+                    }
                     let seconds = 2u64.saturating_pow(wanted.failures - 1).min(MAX_PAUSE_S);
                     (wanted.failures < MAX_FAILURES).then_some(Duration::from_secs(seconds))
                 }

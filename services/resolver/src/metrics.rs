@@ -22,7 +22,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     ),
     shed: counter(
         "gaswise_shed_lookups_total",
-        "Source look-ups dropped from a full schedule.",
+        "Source look-ups dropped from a full schedule, or after a week of failures.",
         &["chain"],
     ),
 });

@@ -16,6 +16,7 @@ use crate::metrics::METRICS;
 pub struct Audit {
     pub job_id: String,
     pub name: Option<String>,
+    pub source_address: Address,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -98,6 +99,7 @@ impl Registry {
                     state,
                     reason: None,
                     name: None,
+                    source_address: None,
                     job_id: None,
                     implementation: None,
                 },
@@ -156,6 +158,7 @@ fn state_of(member: Member, family: &Family) -> Contract {
         state: if family.audit.is_some() { ContractState::Queued } else { ContractState::NoSource },
         reason: family.reason.clone(),
         name: family.audit.as_ref().and_then(|audit| audit.name.clone()),
+        source_address: family.audit.as_ref().map(|audit| audit.source_address),
         job_id: family.audit.as_ref().map(|audit| audit.job_id.clone()),
         implementation: member.implementation,
     }

@@ -1,8 +1,8 @@
 //! `gaswise dead-letters`: shows the inputs that stages refused, and sends them again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, bail, ensure};
 use gaswise_bus::{Context, Health, Shutdown, list_dead_letters, original_message};
 use gaswise_render::printable;
 use serde_json::json;
@@ -74,17 +74,24 @@ impl Args {
                 eprintln!("{} dead letters", letters.len());
             }
             Action::Resend { ids, all } => {
-                // Several stages may have refused one record, and all of them get it again.
-                let mut messages = BTreeMap::new();
+                // Several stages may have refused one input, or one stage several times.
+                let (mut messages, mut seen) = (Vec::new(), BTreeSet::new());
                 for id in if all { letters.keys().copied().collect() } else { ids } {
                     let letter = letters
                         .get(&id)
                         .with_context(|| format!("there is no dead letter {id}"))?;
-                    let message = original_message(letter)
-                        .with_context(|| format!("letter {id} holds only a part of its input"))?;
-                    messages.insert((letter.topic, letter.partition, letter.offset), message);
+                    match original_message(letter) {
+                        Some(message) => messages.extend(
+                            seen.insert((letter.topic, &letter.key, &letter.input))
+                                .then_some(message),
+                        ),
+                        None if all => tracing::warn!(
+                            "letter {id} holds only a part of its input, and is left out"
+                        ),
+                        None => bail!("letter {id} holds only a part of its input"),
+                    }
                 }
-                context.publish(&messages.values().cloned().collect::<Vec<_>>())?;
+                context.publish(&messages)?;
                 print(&format!("sent {} records again\n", messages.len()))?;
             }
         }

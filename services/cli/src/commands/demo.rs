@@ -51,7 +51,7 @@ impl Args {
             &listen,
         ]);
         options.bus.data_dir = folder.path().into();
-        options.listener.history_blocks = HISTORY_BLOCKS;
+        options.listener.history_blocks = Some(HISTORY_BLOCKS);
         options.listener.from_block = Some(HISTORY_BLOCKS - 16);
 
         let pipeline = Pipeline::start(options)?;

@@ -94,8 +94,9 @@ pub struct ListenerOptions {
     #[arg(long, value_name = "BLOCKS", default_value_t = 50_000)]
     pub max_backfill: u64,
     /// How many past headers to fetch in the background, for the stopping policy to learn from
-    #[arg(long, value_name = "BLOCKS", default_value_t = 28_800)]
-    pub history_blocks: u64,
+    /// [default: 28800, or none with --exit-when-done]
+    #[arg(long, value_name = "BLOCKS")]
+    pub history_blocks: Option<u64>,
     /// How often to ask an HTTP node for its head [default: 1s, or 50ms on loopback; longer if the budget needs it]
     #[arg(long, value_name = "TIME", value_parser = period)]
     pub poll_interval: Option<Duration>,

@@ -126,7 +126,8 @@ impl AuditView {
 
     fn status(&self, txn: &RoTxn, contract: Contract) -> Result<ContractStatus, StageError> {
         let proxied = self.contracts.is_proxied(txn, &contract)?;
-        let Contract { deployment, state, reason, name, job_id, implementation } = contract;
+        let Contract { deployment, state, reason, name, source_address, job_id, implementation } =
+            contract;
         let job_id = job_id.filter(|_| state == ContractState::Queued);
         let standing = job_id.as_ref().map(|id| self.standings.get(txn, id)).transpose()?.flatten();
         let (state, reason, digest) = match (state, standing) {
@@ -140,6 +141,7 @@ impl AuditView {
         };
         Ok(ContractStatus {
             state,
+            source_address,
             deployment,
             name,
             implementation,

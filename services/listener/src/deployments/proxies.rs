@@ -7,7 +7,7 @@ use std::{
 
 use alloy_primitives::Address;
 use gaswise_bus::StageError;
-use gaswise_chain::{NodeError, NodeHeader, Route};
+use gaswise_chain::{NodeHeader, Route};
 use gaswise_schemas::contract::Deployment;
 use gaswise_store::{
     Database, Json, RoTxn, RwTxn, Store,
@@ -122,11 +122,7 @@ impl Proxies {
             doubted.insert(last_address(entry?.0));
         }
         if !block.transactions.is_empty() && !self.by_address.is_empty(txn)? {
-            let switches = match search.node.upgraded_in(block.hash) {
-                Err(NodeError::Unsupported(_)) => Vec::new(),
-                other => other.map_err(passing)?,
-            };
-            for switch in switches {
+            for switch in search.upgraded(block)? {
                 for entry in self.by_switch.prefix_iter(txn, switch.as_slice())? {
                     doubted.insert(last_address(entry?.0));
                 }
@@ -148,6 +144,7 @@ impl Proxies {
             let code = search.node.code(address).map_err(passing)?;
             // No code means a node that lags, or a reorg whose rollback is on its way.
             if code.is_empty() {
+                self.left.extend(doubted.get(&address));
                 continue;
             }
             let route = search.node.route(address, code, &mut codes).map_err(passing)?;

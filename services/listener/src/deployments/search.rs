@@ -11,7 +11,7 @@ use crate::passing;
 
 const TRACES: &str = "traces";
 /// A node that lacked both trace APIs is asked again after this many blocks: its plan may change.
-const BLOCKS_BEFORE_ASKING_AGAIN: u32 = 1000;
+const BLOCKS_BEFORE_ASKING_AGAIN: u32 = 100;
 /// Failed tries at one block's traces, over a minute or so, before its receipts must do.
 const TRACE_TRIES: u32 = 20;
 /// Watched addresses without code are asked about on every so many blocks, since most are senders.
@@ -113,6 +113,20 @@ impl Search {
         found.collect()
     }
 
+    /// The contracts that announced an upgrade. If the node refuses logs, upgrades are found only in turn.
+    pub fn upgraded(&self, block: &NodeHeader) -> Result<Vec<Address>, StageError> {
+        match self.node.upgraded_in(block.hash) {
+            Err(NodeError::Unsupported(cause) | NodeError::Refused(cause)) => {
+                self.health.report(
+                    "upgrades",
+                    Condition::Degraded(format!("they are noticed late: {cause}")),
+                );
+                Ok(Vec::new())
+            }
+            other => other.inspect(|_| self.health.recover("upgrades")).map_err(passing),
+        }
+    }
+
     /// A watched contract whose creation the listener did not see.
     pub fn older_contract(
         &self,
@@ -159,10 +173,9 @@ impl Search {
                         self.fall_back(&cause);
                     }
                 }
-                Err(error @ (NodeError::Refused(_) | NodeError::Incomplete(_))) => {
-                    failure = Some(error)
-                }
-                Err(outage) => return Err(outage),
+                Err(error @ NodeError::OverBudget(_)) => return Err(error),
+                // The node has just given the header, so it is up.
+                Err(error) => failure = Some(error),
             }
         }
         if let Some(error) = failure {

@@ -181,7 +181,7 @@ fn a_stage_retries_passing_failures_sets_bad_input_aside_and_resumes(bus: Arc<dy
 }
 
 /// Takes longer than a keep-alive interval over each job, and remembers it.
-struct Slow(Arc<Mutex<BTreeSet<String>>>);
+struct Slow(Arc<Mutex<Vec<String>>>, Duration);
 
 impl Worker for Slow {
     fn name(&self) -> &'static str {
@@ -196,8 +196,8 @@ impl Worker for Slow {
         if record.key == "junk" {
             return Err(StageError::BadInput("no job".into()));
         }
-        thread::sleep(6 * WAIT);
-        self.0.lock().unwrap().insert(record.key.clone());
+        thread::sleep(self.1);
+        self.0.lock().unwrap().push(record.key.clone());
         Ok(messages(Topic::Advice, &[&record.key]))
     }
 }
@@ -208,15 +208,15 @@ fn workers_finish_every_job_and_set_bad_ones_aside(bus: Arc<dyn Bus>) {
         &[messages(Topic::AuditJobs, &["junk"]), messages(Topic::AuditJobs, &jobs)].concat(),
     )
     .unwrap();
-    let (context, done) = (context(&bus), Arc::<Mutex<BTreeSet<String>>>::default());
+    let (context, done) = (context(&bus), Arc::<Mutex<Vec<String>>>::default());
     let workers = [(); 2].map(|()| {
-        let (context, mut worker) = (context.clone(), Slow(done.clone()));
+        let (context, mut worker) = (context.clone(), Slow(done.clone(), 6 * WAIT));
         thread::spawn(move || share(&context, &mut worker))
     });
     eventually("the workers to finish", || context.settled(1).then_some(()));
     context.shutdown.request();
     workers.into_iter().for_each(|worker| worker.join().unwrap().unwrap());
-    assert_eq!(*done.lock().unwrap(), jobs.map(String::from).into());
+    assert_eq!(BTreeSet::from_iter(done.lock().unwrap().clone()), jobs.map(String::from).into());
     assert_eq!(dead_inputs(&bus)[0].1.key, "junk");
 }
 
@@ -261,4 +261,21 @@ fn kafka_properties_reach_the_client_and_their_values_reach_no_error() {
         matches!(&error, BusError::Unavailable(cause) if cause.contains("ssl://") && !cause.contains("s3cret")),
         "{error}"
     );
+}
+
+#[test]
+fn a_job_longer_than_kafkas_poll_limit_does_not_get_its_worker_evicted() {
+    let limits = ["session.timeout.ms", "max.poll.interval.ms"];
+    let properties = limits.map(|key| (key.into(), "6000".into())).into();
+    let bus = connect(&KafkaSettings { properties, ..settings() });
+    bus.publish(&messages(Topic::AuditJobs, &["long"])).unwrap();
+    let (context, done) = (context(&bus), Arc::<Mutex<Vec<String>>>::default());
+    let worker = thread::spawn({
+        let (context, mut worker) = (context.clone(), Slow(done.clone(), Duration::from_secs(9)));
+        move || share(&context, &mut worker)
+    });
+    eventually("the job's offset", || context.settled(1).then_some(()));
+    context.shutdown.request();
+    worker.join().unwrap().unwrap();
+    assert_eq!(*done.lock().unwrap(), ["long"], "an evicted worker would be given it again");
 }

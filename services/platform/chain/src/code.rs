@@ -48,13 +48,19 @@ pub fn fingerprints(code: &[u8]) -> Vec<B256> {
     let (body, trailer) = split_metadata(code);
     let mut prints = vec![keccak256(body)];
     if trailer.windows(4).any(|key| key == b"ipfs" || key == b"bzzr") {
-        let mut masked = code.to_vec();
-        for (at, _, operand) in instructions(body).filter(|(_, opcode, _)| *opcode == PUSH32) {
-            masked[at + 1..][..operand.len()].fill(0);
-        }
-        prints.push(keccak256(masked));
+        prints.push(keccak256([skeleton(code).as_slice(), trailer].concat()));
     }
     prints
+}
+
+/// A hash of the code without its metadata trailer and its PUSH32 operands.
+pub fn skeleton(code: &[u8]) -> B256 {
+    let body = split_metadata(code).0;
+    let mut masked = body.to_vec();
+    for (at, _, operand) in instructions(body).filter(|(_, opcode, _)| *opcode == PUSH32) {
+        masked[at + 1..][..operand.len()].fill(0);
+    }
+    keccak256(masked)
 }
 
 /// The address that the code itself names as the target of every call.

@@ -110,7 +110,13 @@ impl Node {
 
     /// The headers with these numbers. A reorg between two calls can leave them unlinked.
     pub fn headers(&self, numbers: RangeInclusive<u64>) -> Result<Vec<NodeHeader>, NodeError> {
-        self.all(numbers.map(|number| self.header(Some(number))))
+        // Behind a load balancer, the next backend may have it.
+        let lagging = |error: &NodeError| matches!(error, NodeError::Missing(_));
+        self.all(
+            numbers.map(|number| {
+                super::persist(lagging, async move || self.header(Some(number)).await)
+            }),
+        )
     }
 
     pub fn header_by_hash(&self, hash: B256) -> Result<NodeHeader, NodeError> {

@@ -154,7 +154,7 @@ impl Node {
         let receipts = match self.block_on(
             self.call::<Option<Vec<Receipt>>>("eth_getBlockReceipts", json!([block.hash])),
         ) {
-            Err(NodeError::Unsupported(_) | NodeError::Refused(_)) => {
+            Err(NodeError::Unsupported(_) | NodeError::Refused(_) | NodeError::Busy(_)) => {
                 self.creating_receipts(block)?
             }
             Ok(Some(receipts)) if receipts.len() < block.transactions.len() => {

@@ -119,28 +119,34 @@ impl Endpoint {
     }
 
     fn explain(&self, method: &str, error: &TransportError) -> NodeError {
-        let (said, unsupported) = match error {
+        let (said, kind): (_, fn(_) -> _) = match error {
             RpcError::ErrorResp(payload) => {
-                (payload.message.to_string(), payload.code == METHOD_NOT_FOUND)
+                let said = payload.message.to_string();
+                match payload.code == METHOD_NOT_FOUND || says_not_offered(&said) {
+                    // A contract chooses the words that it reverts with.
+                    _ if said.contains("revert") => (said, NodeError::Refused),
+                    true => (said, NodeError::Unsupported),
+                    false if payload.is_retry_err() => (said, NodeError::Busy),
+                    false => (said, NodeError::Refused),
+                }
             }
             RpcError::Transport(TransportErrorKind::HttpError(http))
             | RpcError::Transport(TransportErrorKind::HttpErrorWithRetryAfter {
                 error: http,
                 ..
-            }) => (
-                format!("HTTP {} {}", http.status, http.body),
-                matches!(http.status, 402 | 403 | 405),
-            ),
+            }) => {
+                let said = format!("HTTP {} {}", http.status, http.body);
+                match http.status {
+                    429 | 500.. => (said, NodeError::Busy),
+                    402 | 403 | 405 => (said, NodeError::Unsupported),
+                    _ if says_not_offered(&said) => (said, NodeError::Unsupported),
+                    _ => (said, NodeError::Refused),
+                }
+            }
             RpcError::DeserError { .. } => return self.unreachable("its answer is not JSON-RPC"),
             other => return self.unreachable(&self.url.describe(other)),
         };
-        let message =
-            format!("the node at {} refused {method}: {}", self.url, self.url.scrub(&said).trim());
-        if unsupported || says_not_offered(&said) {
-            NodeError::Unsupported(message)
-        } else {
-            NodeError::Refused(message)
-        }
+        kind(format!("the node at {} refused {method}: {}", self.url, self.url.scrub(&said).trim()))
     }
 
     fn unreachable(&self, cause: &str) -> NodeError {

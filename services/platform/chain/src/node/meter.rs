@@ -15,6 +15,9 @@ const BACKGROUND_RATE: f64 = 0.7;
 /// Headers' pace is judged over at least this long, so that the burst at start-up does not pass for it.
 const MIN_PACE_MS: u64 = 3_600_000;
 
+/// Without saving up, each trickle of budget would go on the first calls of the same block.
+const SAVED_UP_CALLS: f64 = 500.0;
+
 static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter("gaswise_node_calls_total", "Calls to the node.", &["chain", "method", "outcome"])
 });
@@ -37,6 +40,9 @@ pub struct Spent {
     since_ms: u64,
     headers: u64,
     background: u64,
+    /// Background work was refused, and waits until it can afford a whole block.
+    #[serde(skip)]
+    saving_up: bool,
 }
 
 impl Spent {
@@ -56,7 +62,12 @@ impl Spent {
             self.headers as f64 / now_ms.saturating_sub(self.since_ms).max(MIN_PACE_MS) as f64;
         let limited = background && budget.is_finite();
         let reserve = if limited { left_ms * pace.max(budget / 2.0 / DAY_MS as f64) } else { 0.0 };
-        let allowed = (self.headers + self.background) as f64 + reserve < budget;
+        let stock =
+            if background && self.saving_up { SAVED_UP_CALLS.min(budget / 10.0) } else { 0.0 };
+        let allowed = (self.headers + self.background) as f64 + reserve + stock < budget;
+        if background {
+            self.saving_up = !allowed;
+        }
         *if background { &mut self.background } else { &mut self.headers } += u64::from(allowed);
         allowed
     }
@@ -130,7 +141,7 @@ mod tests {
             while spent.take(budget, true, now_ms) {}
         }
         assert_eq!(spent.headers, 7200);
-        assert!((12_700..=12_800).contains(&spent.background), "{spent:?}");
+        assert!((12_200..=12_800).contains(&spent.background), "{spent:?}");
         assert!(spent.take(budget, true, 2 * DAY_MS), "a new day has a new budget");
     }
 

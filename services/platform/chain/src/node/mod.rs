@@ -29,6 +29,8 @@ use crate::{BadUrl, ServiceUrl};
 
 /// Calls in flight at once, when many are needed.
 const CONCURRENCY: usize = 8;
+/// One call in a batch is tried again after these pauses, since losing the batch would cost all its calls.
+const PAUSES_MS: [u64; 5] = [50, 150, 400, 800, 1200];
 /// How long a spare node serves before the first is tried again.
 const FALL_BACK_AFTER: Duration = Duration::from_secs(300);
 
@@ -39,6 +41,9 @@ pub enum NodeError {
     /// No answer, or none that could be read.
     #[error("{0}")]
     Unreachable(String),
+    /// The node is overloaded, or limits its rate.
+    #[error("{0}")]
+    Busy(String),
     /// The node answered with an error.
     #[error("{0}")]
     Refused(String),
@@ -160,28 +165,35 @@ impl Node {
         method: &'static str,
         params: Value,
     ) -> Result<T, NodeError> {
+        persist(
+            |error| matches!(error, NodeError::Busy(_)),
+            async || self.call_any(method, &params).await,
+        )
+        .await
+    }
+
+    /// If every URL fails, the error is that of the one in use: a spare's would mislead.
+    async fn call_any<T: DeserializeOwned>(
+        &self,
+        method: &'static str,
+        params: &Value,
+    ) -> Result<T, NodeError> {
         let endpoints = &self.shared.endpoints;
         let first = self.first_choice();
-        let (mut index, mut first_is_down) = (first, false);
-        loop {
-            let outcome = self.call_at(&endpoints[index], method, &params).await;
-            let next = (index + 1) % endpoints.len();
-            match outcome {
-                Ok(answer) => {
-                    // A node that lacks one method, or one block, keeps its place.
-                    if first_is_down && !self.background {
-                        self.choose(index);
-                    }
-                    return Ok(answer);
+        let error = match self.call_at(&endpoints[first], method, params).await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        for index in (first + 1..endpoints.len()).chain(0..first) {
+            if let Ok(answer) = self.call_at(&endpoints[index], method, params).await {
+                // A node that only lacks one method keeps its place.
+                if !self.background && !matches!(error, NodeError::Unsupported(_)) {
+                    self.choose(index);
                 }
-                Err(error) if next == first => return Err(error),
-                Err(error) => {
-                    first_is_down |=
-                        matches!(error, NodeError::Unreachable(_) | NodeError::Refused(_))
-                }
+                return Ok(answer);
             }
-            index = next;
         }
+        Err(error)
     }
 
     async fn call_at<T: DeserializeOwned>(
@@ -223,6 +235,19 @@ impl Node {
             ))
         })
     }
+}
+
+async fn persist<T>(
+    passes: fn(&NodeError) -> bool,
+    call: impl AsyncFn() -> Result<T, NodeError>,
+) -> Result<T, NodeError> {
+    for pause in PAUSES_MS {
+        match call().await {
+            Err(error) if passes(&error) => tokio::time::sleep(Duration::from_millis(pause)).await,
+            outcome => return outcome,
+        }
+    }
+    call().await
 }
 
 /// Call traces nest as deep as the EVM's calls do, which is past serde's usual limit.
