@@ -4,8 +4,12 @@
 
 mod audit;
 mod backtest;
+mod deployments;
 mod kb;
 mod replay;
+mod latency;
+#[path = "../rig/mod.rs"]
+mod rig;
 mod slither;
 mod usage;
 
@@ -14,6 +18,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("audit-against-slither", slither::speed),
     ("audit-f1-against-slither", slither::f1),
     ("backtest", backtest::run),
+    ("advice-latency", latency::run),
+    ("deployment-intake", deployments::intake),
+    ("audit-workers", deployments::workers),
     ("kb-retrieval", kb::retrieval),
     ("replay", replay::run),
 ];

@@ -5,11 +5,16 @@ mod audit;
 mod backtest;
 mod doctor;
 mod history;
+mod imports;
 mod kb;
 mod model_stages;
 mod monitoring;
 mod planner;
 mod replay;
+mod pipeline;
+mod planner;
+#[path = "../rig/mod.rs"]
+mod rig;
 mod scripted_chat;
 mod served;
 mod settings;

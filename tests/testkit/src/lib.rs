@@ -8,6 +8,8 @@ mod http;
 mod kafka;
 mod process;
 pub mod solidity;
+mod sourcify;
+mod unreliable_node;
 
 use std::{
     path::{Path, PathBuf},
@@ -19,6 +21,8 @@ pub use anvil::{ANVIL_CHAIN, Anvil};
 pub use http::{Server, client, free_port, get};
 pub use kafka::{Broker, kafka_hosts, unique_name};
 pub use process::{Process, anonymous_rss_mb};
+pub use sourcify::Sourcify;
+pub use unreliable_node::{Fault, UnreliableNode};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {

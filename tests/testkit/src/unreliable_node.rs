@@ -1,0 +1,118 @@
+//! Stands in front of a real node, and fails in the ways that hosted ones do.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::{
+    Json, Router,
+    http::{StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+use crate::{Server, client};
+
+#[derive(Clone, Debug, Default)]
+pub enum Fault {
+    #[default]
+    None,
+    /// HTTP 503, with a body that repeats the request's path.
+    Down,
+    /// HTTP 429.
+    Limited,
+    /// Null for every question about a block.
+    Null,
+    /// This block is the latest.
+    OldHead(u64),
+    /// Of every ten calls, one gets HTTP 429 and, if it asks for a block, one gets null.
+    Flaky,
+    /// An empty list for receipts and traces.
+    Short,
+    /// Methods that start with any of these do not exist.
+    Lacks(&'static [&'static str]),
+}
+
+#[derive(Default)]
+struct State {
+    fault: Fault,
+    methods: Vec<String>,
+}
+
+pub struct UnreliableNode {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+    _server: Server,
+}
+
+impl UnreliableNode {
+    pub fn start(upstream: &str) -> Self {
+        client();
+        let (state, upstream) = (Arc::<Mutex<State>>::default(), upstream.to_owned());
+        let shared = state.clone();
+        let answer = move |uri: Uri, Json(request): Json<Value>| {
+            let mut state = shared.lock().expect("no test panicked");
+            state.methods.push(request["method"].as_str().unwrap_or_default().into());
+            let fault = match (&state.fault, state.methods.len() % 10) {
+                (Fault::Flaky, 3) => Fault::Limited,
+                (Fault::Flaky, 7) => Fault::Null,
+                (fault, _) => fault.clone(),
+            };
+            let upstream = upstream.clone();
+            async move {
+                tokio::task::spawn_blocking(move || respond(&fault, &upstream, &uri, request))
+                    .await
+                    .expect("no panic")
+            }
+        };
+        let server = Server::start(Router::new().fallback(answer));
+        Self { url: server.url.clone(), state, _server: server }
+    }
+
+    pub fn set(&self, fault: Fault) {
+        self.state().fault = fault;
+    }
+
+    /// How many calls it has had of methods that start with `prefix`.
+    pub fn calls(&self, prefix: &str) -> usize {
+        self.state().methods.iter().filter(|method| method.starts_with(prefix)).count()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no request panicked")
+    }
+}
+
+fn respond(fault: &Fault, upstream: &str, uri: &Uri, mut request: Value) -> Response {
+    let (id, method) =
+        (request["id"].clone(), request["method"].as_str().unwrap_or_default().to_owned());
+    let answer = |key: &str, value: Value| {
+        Json(json!({"jsonrpc": "2.0", "id": id, key: value})).into_response()
+    };
+    let lists = method.contains("trace") || method == "eth_getBlockReceipts";
+    match fault {
+        Fault::Down => {
+            return (StatusCode::SERVICE_UNAVAILABLE, format!("no capacity for {uri}"))
+                .into_response();
+        }
+        Fault::Limited => return StatusCode::TOO_MANY_REQUESTS.into_response(),
+        Fault::Null if lists || method.starts_with("eth_getBlock") => {
+            return answer("result", Value::Null);
+        }
+        Fault::Short if lists => return answer("result", json!([])),
+        Fault::Lacks(prefixes) if prefixes.iter().any(|prefix| method.starts_with(prefix)) => {
+            return answer("error", json!({"code": -32601, "message": "Method not found"}));
+        }
+        Fault::OldHead(number) if request["params"][0] == "latest" => {
+            request["params"][0] = json!(format!("{number:#x}"))
+        }
+        _ => {}
+    }
+    match client()
+        .post(upstream)
+        .json(&request)
+        .send()
+        .and_then(|response| response.json::<Value>())
+    {
+        Ok(body) => Json(body).into_response(),
+        Err(_) => StatusCode::BAD_GATEWAY.into_response(),
+    }
+}
