@@ -6,8 +6,8 @@ mod audit;
 mod backtest;
 mod deployments;
 mod kb;
-mod replay;
 mod latency;
+mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod slither;

@@ -4,15 +4,15 @@ mod advise;
 mod audit;
 mod backtest;
 mod doctor;
+mod documented;
 mod history;
 mod imports;
 mod kb;
 mod model_stages;
 mod monitoring;
-mod planner;
-mod replay;
 mod pipeline;
 mod planner;
+mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod scripted_chat;
