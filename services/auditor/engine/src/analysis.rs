@@ -47,19 +47,19 @@ impl Analysis {
         }
         analysis.subjects = match &project.deployment.target {
             Some(target) => vec![analysis.target(project, target)?],
-            None => analysis.deployable(),
+            None => analysis.deployable(project),
         };
         Ok(analysis)
     }
 
-    fn deployable(&self) -> Vec<Subject> {
+    fn deployable(&self, project: &Project) -> Vec<Subject> {
         let mut subjects = Vec::new();
         for (unit, Analysed { unit: files, graph, .. }) in self.units.iter().enumerate() {
             for (contract, found) in graph.contracts.iter().enumerate() {
-                let is_mock = files.support.contains(&found.id.file) && !graph.is_test(contract);
-                if found.kind == Kind::Deployable
-                    && (is_mock || files.roots.contains(&found.id.file))
-                {
+                let file = &found.id.file;
+                let beside = files.support.contains(file) && !graph.is_test(contract);
+                let is_mock = beside && project.files[file].role != Role::Neighbour;
+                if found.kind == Kind::Deployable && (beside || files.roots.contains(file)) {
                     subjects.push(Subject {
                         unit,
                         contract,
@@ -136,8 +136,10 @@ fn analyse(run: &Run, project: &Project, unit: Unit) -> Result<Analysed, Error> 
     let roots: BTreeSet<&String> = unit.roots.iter().collect();
     let sources: Vec<Source> = (output["sources"].as_object().into_iter().flatten())
         .filter_map(|(path, source)| {
-            let text = &project.files.get(path)?.text;
-            Some(Source { path, text, ast: &source["ast"], audited: roots.contains(path) })
+            let file = project.files.get(path)?;
+            // A neighbour counts as the project's own code; the focus hides its findings.
+            let audited = roots.contains(path) || file.role == Role::Neighbour;
+            Some(Source { path, text: &file.text, ast: &source["ast"], audited })
         })
         .collect();
     let optimizer = &unit.settings["optimizer"];

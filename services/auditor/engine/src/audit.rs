@@ -106,6 +106,12 @@ fn examine(bench: &Bench, report: &mut Report, fixed: &mut Project) -> Result<Ve
     report.complete = true;
     let all = together(bench, &mut proposals, report, |_| true);
     report.summary.gas = largest(bench, &all);
+    for &index in &all.clashing {
+        let id = &proposals[index].finding.id;
+        report.notes.push(format!(
+            "Edit {id} holds alone, but fails beside the others: do not apply all by hand."
+        ));
+    }
     // The pipeline serves one report for a contract and for every proxy that later points at it.
     let moves = |one: &Proposal| one.finding.needs.contains(&Consent::Layout);
     let verified = |one: &Proposal| one.finding.status == Status::Verified;

@@ -18,6 +18,8 @@ use crate::{
 pub struct Joint {
     /// Places in the list of proposals.
     pub chosen: Vec<usize>,
+    /// Those that hold alone, but fail beside the chosen ones.
+    pub clashing: Vec<usize>,
     /// By subject.
     pub gas: BTreeMap<usize, Gas>,
 }
@@ -47,7 +49,7 @@ pub fn combine(
     wanted: impl Fn(&Proposal) -> bool,
     effort: Effort,
 ) -> Result<Joint, Setback> {
-    let mut left_out = BTreeSet::new();
+    let (mut left_out, mut clashing) = (BTreeSet::new(), BTreeSet::new());
     loop {
         let mut chosen: Vec<usize> = Vec::new();
         for (index, proposal) in proposals.iter().enumerate() {
@@ -69,11 +71,14 @@ pub fn combine(
             });
         let failures = failures.into_iter().collect::<Result<Vec<Vec<_>>, Setback>>()?.concat();
         if failures.is_empty() {
-            return Ok(Joint { gas: checker.figures(&tests), chosen });
+            let clashing = clashing.into_iter().collect();
+            return Ok(Joint { gas: checker.figures(&tests), chosen, clashing });
         }
         for (test, index) in failures {
             left_out.insert(index);
-            if !(Checker { bench, proposals, effort }).passes(test, &[index])? {
+            if (Checker { bench, proposals, effort }).passes(test, &[index])? {
+                clashing.insert(index);
+            } else {
                 demote(bench, &mut proposals[index], test, effort);
             }
         }

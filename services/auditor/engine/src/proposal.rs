@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use alloy_primitives::{hex, keccak256};
 use gaswise_compiler::{FoundryConfig, Project};
 use gaswise_rules::{Edit, Representation, Rewrite};
-use gaswise_schemas::report::{Excerpt, Finding};
+use gaswise_schemas::report::{Consent, Excerpt, Finding};
 use gaswise_verifier::Remap;
 
 use crate::{bench::Bench, diff, silence::Silences, vendored::Vendored};
@@ -44,6 +44,10 @@ impl Proposal {
         };
         let unit = project.units.iter().position(|unit| unit.roots.contains(&source.file));
         let mut proposal = Self { finding, source, measured_on: None, unit };
+        // Values that are stored in a new way are lost to a proxy, just as moved slots are.
+        if !remaps(&[&proposal]).is_empty() && !proposal.finding.needs.contains(&Consent::Layout) {
+            proposal.finding.needs.insert(0, Consent::Layout);
+        }
         proposal.show_diff(project);
         proposal
     }

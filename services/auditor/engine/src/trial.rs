@@ -1,13 +1,13 @@
 //! Tries one proposal alone against the original, and gives it its status.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use gaswise_compiler::Role;
 use gaswise_rules::{Edit, Rewrite};
 use gaswise_schemas::report::{Consent, Finding, Gas, Report, Status};
 use gaswise_verifier::{Comparison, Effort, Verdict};
 
-use crate::{bench::Bench, proposal::Proposal, reach::Member, run::Setback};
+use crate::{analysis::Analysed, bench::Bench, proposal::Proposal, reach::Member, run::Setback};
 
 /// A rewrite is tried on up to this many contracts, until one reaches it. The joint check runs
 /// it on all the others.
@@ -41,6 +41,10 @@ pub fn judge(bench: &Bench, mut proposal: Proposal, effort: Effort) -> Proposal 
 }
 
 pub fn record(finding: &mut Finding, verdict: Verdict) {
+    if matches!(verdict, Verdict::Unverified(_)) {
+        // A figure from calls that missed the edit, or that may behave differently, is no saving.
+        (finding.gas, finding.break_even_calls) = (None, None);
+    }
     (finding.status, finding.reason) = match verdict {
         Verdict::Verified => (Status::Verified, None),
         Verdict::Unverified(reason) => (Status::Unverified, Some(reason)),
@@ -58,12 +62,18 @@ fn without_running(bench: &Bench, proposal: &Proposal) -> Option<Verdict> {
     if bench.project.deployment.behind_proxy && proposal.finding.needs.contains(&Consent::Layout) {
         return Some(Verdict::Rejected(Report::BEHIND_PROXY.into()));
     }
+    if proposal.finding.needs.contains(&Consent::Layout)
+        && let Some(verdict) = pinned_heir(bench, proposal)
+    {
+        return Some(verdict);
+    }
     if !bench.run.options.verify {
         return unverified("not run (--no-verify)");
     }
     let foreign = proposal.edits().iter().filter_map(|edit| bench.project.files.get(&edit.file));
-    if let Some(file) =
-        foreign.into_iter().find(|f| matches!(f.role, Role::Dependency | Role::Support))
+    if let Some(file) = foreign
+        .into_iter()
+        .find(|f| matches!(f.role, Role::Dependency | Role::Support | Role::Neighbour))
     {
         return unverified(&format!("it would also have to edit {}", file.path));
     }
@@ -74,6 +84,56 @@ fn without_running(bench: &Bench, proposal: &Proposal) -> Option<Verdict> {
     let mut real =
         affected.into_iter().filter(|&subject| !bench.analysis.subjects[subject].is_mock);
     real.find_map(|subject| sensitivity(bench, subject, proposal)).map(Verdict::Unverified)
+}
+
+/// Looks in every unit for an edited contract, or an heir of one, whose storage must not move.
+/// It need not be one that can be run.
+fn pinned_heir(bench: &Bench, proposal: &Proposal) -> Option<Verdict> {
+    bench.analysis.units.iter().find_map(|Analysed { graph, program, .. }| {
+        let edited = |base: usize| {
+            let base = &graph.contracts[base];
+            is_edited(proposal, &base.id.file, &base.span)
+        };
+        let mut heirs = (0..graph.contracts.len()).filter(|&heir| graph.bases(heir).any(edited));
+        heirs.find_map(|heir| {
+            let id = &graph.contracts[heir].id;
+            let why = program.pinned_layout(&id.file, &id.name)?;
+            Some(Verdict::Rejected(format!("the storage of {} must not move: {why}", id.name)))
+        })
+    })
+}
+
+fn is_edited(proposal: &Proposal, file: &str, span: &Range<usize>) -> bool {
+    let within = |edit: &Edit| edit.range.start < span.end && span.start < edit.range.end;
+    proposal.edits().iter().any(|edit| edit.file == file && within(edit))
+}
+
+/// The functions and modifiers of a unit that a proposal edits.
+fn edited_code(bench: &Bench, unit: usize, proposal: &Proposal) -> BTreeSet<usize> {
+    let members = bench.analysis.units[unit].graph.members.iter().enumerate();
+    let edited = members.filter(|(_, m)| m.is_code && is_edited(proposal, &m.file, &m.span));
+    edited.map(|(index, _)| index).collect()
+}
+
+/// An edit may also change code that the measured contract does not hold. That must run too.
+fn reach_the_rest(bench: &Bench, proposal: &mut Proposal, measured: usize, effort: Effort) {
+    let subjects = &bench.analysis.subjects;
+    let unit = subjects[measured].unit;
+    let mut rest = &edited_code(bench, unit, proposal) - &subjects[measured].reach.all;
+    for other in bench.affected(proposal) {
+        if subjects[other].unit != unit || rest.is_disjoint(&subjects[other].reach.all) {
+            continue;
+        }
+        let outcome = bench.compare(other, &[proposal], effort);
+        if outcome.is_ok_and(|comparison| comparison.missed.is_empty()) {
+            rest = &rest - &subjects[other].reach.all;
+        }
+    }
+    if let Some(&first) = rest.first() {
+        let name = &bench.unit(measured).graph.members[first].name;
+        let reason = format!("not reached: no call ran its change to `{name}`");
+        record(&mut proposal.finding, Verdict::Unverified(reason));
+    }
 }
 
 /// How a contract's own logic could tell the rewrite from the original, whatever the tests show.
@@ -117,6 +177,9 @@ fn measure(bench: &Bench, proposal: Proposal, effort: Effort) -> Proposal {
         // A contract that overrides the edited code says nothing about it.
         let unchanged = outcome.is_ok_and(|comparison| comparison.same_code);
         if tried.finding.status != Status::Unverified && !unchanged {
+            if tried.finding.status == Status::Verified {
+                reach_the_rest(bench, &mut tried, subject, effort);
+            }
             return tried;
         }
         if best.as_ref().is_none_or(|best| tried.finding.status < best.finding.status) {
@@ -143,19 +206,20 @@ pub fn take_outcome(
             );
         }
     };
-    let verdict =
-        forbidden_move(bench, subject, comparison).unwrap_or_else(|| comparison.verdict());
+    let moves = !comparison.layout_changes.is_empty();
+    let verdict = forbidden_move(bench, subject, comparison)
+        .or_else(|| if moves { pinned_heir(bench, proposal) } else { None })
+        .unwrap_or_else(|| comparison.verdict());
     let dearer =
         comparison.gas.as_ref().is_some_and(|gas| is_tradeoff(bench, subject, proposal, gas));
     proposal.measured_on = Some(subject);
     let finding = &mut proposal.finding;
     finding.compiled = Some(true);
     finding.counterexample = comparison.difference.as_ref().map(ToString::to_string);
-    // A figure from calls that missed the edit, or that may behave differently, is no saving.
-    finding.gas = comparison.gas.clone().filter(|_| !matches!(verdict, Verdict::Unverified(_)));
+    finding.gas.clone_from(&comparison.gas);
     finding.break_even_calls = finding.gas.as_ref().and_then(Gas::break_even_calls);
     let mut needs = BTreeSet::from_iter(finding.needs.iter().copied());
-    needs.extend((!comparison.layout_changes.is_empty()).then_some(Consent::Layout));
+    needs.extend(moves.then_some(Consent::Layout));
     needs.extend((dearer && verdict == Verdict::Verified).then_some(Consent::Tradeoff));
     finding.needs = needs.into_iter().collect();
     record(finding, verdict);
@@ -178,16 +242,7 @@ fn is_tradeoff(bench: &Bench, subject: usize, proposal: &Proposal, gas: &Gas) ->
     let dearer: BTreeSet<&str> = (gas.calls.iter().filter(|call| call.after > call.before))
         .filter_map(|call| call.function.split('(').next()?.rsplit('.').next())
         .collect();
-    let is_edited = |member: &Member| {
-        let within = |edit: &Edit| {
-            edit.file == member.file
-                && edit.range.start < member.span.end
-                && member.span.start < edit.range.end
-        };
-        member.is_code && proposal.edits().iter().any(within)
-    };
-    let members = &bench.unit(subject).graph.members;
-    let edited = (0..members.len()).filter(|&member| is_edited(&members[member])).collect();
+    let edited = edited_code(bench, bench.analysis.subjects[subject].unit, proposal);
     !dearer.is_empty()
         && entries(bench, subject, &edited).iter().any(|entry| dearer.contains(&*entry.name))
 }

@@ -25,7 +25,7 @@ pub fn text(report: &Report, style: Style) -> String {
             fix.gas.iter().map(|gas| format!("The fix {}.", wording::saving(gas, report.calls))),
         );
     }
-    text.extend(lines.iter().map(|line| printable(line) + "\n"));
+    text.extend(lines.iter().map(|line| printable(line).replace('\n', "\n    ") + "\n"));
     text
 }
 
@@ -37,7 +37,7 @@ fn finding(finding: &Finding, report: &Report, style: Style) -> String {
     };
     let title = level.with_name(finding.status.name()).primary_title(printable(&finding.message));
     let mut group = Group::with_title(title.id(printable(&finding.rule)));
-    let (path, line) = (printable(&finding.file), finding.line as usize);
+    let (path, line) = (printable(&finding.file).replace('\n', "\\n"), finding.line as usize);
     group = match &finding.excerpt {
         Some(Excerpt { text, column, end_column }) => {
             let offset = |column: u32| {

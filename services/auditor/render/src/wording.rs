@@ -1,8 +1,8 @@
 //! The phrases that all formats share.
 
 use gaswise_schemas::report::{
-    AuditedContract, CallGas, Change, CodeMatch, EntryName, Finding, Gas, ModelBasis, ModelRun,
-    Outcome, Report, Status,
+    AuditedContract, CallGas, Change, CodeMatch, Consent, EntryName, Finding, Gas, ModelBasis,
+    ModelRun, Outcome, Report, Status,
 };
 
 /// Text that cannot steer a terminal: control and direction characters are spelled out.
@@ -121,6 +121,15 @@ pub fn summary(report: &Report) -> Vec<String> {
     lines.extend(
         together.iter().map(|gas| format!("Together, this {}.", saving(gas, report.calls))),
     );
+    let verified = || report.findings.iter().filter(|finding| finding.status == Status::Verified);
+    let needed = Consent::ALL.into_iter().filter(|c| verified().any(|one| one.needs.contains(c)));
+    let needed: Vec<&str> = needed.map(Consent::name).collect();
+    if !together.is_empty() && !needed.is_empty() {
+        lines.push(format!("That counts edits that need --allow {}.", needed.join(",")));
+    }
+    if !together.is_empty() && verified().any(|finding| finding.vendored) {
+        lines.push("That counts edits to bundled libraries, which no patch holds.".into());
+    }
     lines.extend(report.contracts.iter().flat_map(caveats));
     lines.extend(report.models.iter().flat_map(model_lines));
     lines.extend(report.notes.iter().cloned());

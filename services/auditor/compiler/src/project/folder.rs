@@ -109,7 +109,7 @@ fn plain(mut place: Place, options: &LoadOptions) -> Result<Project, Error> {
 }
 
 /// A loose file's neighbours may inherit from it, so an edit must not break them. Nothing says that
-/// they build, so they are treated as tests are.
+/// they build, so one that does not is left out.
 fn add_neighbours(
     project: &mut Project,
     place: &Place,
@@ -119,12 +119,15 @@ fn add_neighbours(
         Some(folder) => solidity_files(&place.root.join(folder), usize::MAX)?,
         None => solidity_files(place.target.parent().unwrap_or(&place.root), 1).unwrap_or_default(),
     };
-    let role =
-        |name: &str| if place.is_dependency(name) { Role::Dependency } else { Role::Support };
+    let role = |name: &str| match (place.is_dependency(name), is_support(name)) {
+        (true, _) => Role::Dependency,
+        (false, true) => Role::Support,
+        (false, false) => Role::Neighbour,
+    };
     let reader = Reader { place, spare: &BTreeMap::new(), role: &role, one_name: true };
     for (name, path) in files.iter().filter_map(|path| Some((place.name(path)?, path))) {
         if let Err(error) = reader.add(project, &name, path) {
-            tracing::debug!("{name} is left out: {error}");
+            project.notes.push(format!("Edits are not checked against {name}: {error}."));
         }
     }
     Ok(())

@@ -31,6 +31,8 @@ pub enum Role {
     Audited,
     /// A test, mock or script: compiled, since an edit must not break it, but not audited.
     Support,
+    /// Other code of the project around a single file: built and run with it, but not audited.
+    Neighbour,
     /// Neither audited nor edited.
     Dependency,
     /// A library bundled with a deployed contract: audited, but marked.

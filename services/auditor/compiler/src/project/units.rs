@@ -32,7 +32,9 @@ pub fn plan(
 ) -> Result<(), Error> {
     let with_role = |role: Role| project.files.iter().filter(move |(_, file)| file.role == role);
     let mut groups: Vec<Group> = Vec::new();
-    for (name, file) in with_role(Role::Audited).chain(with_role(Role::Support)) {
+    for (name, file) in
+        with_role(Role::Audited).chain(with_role(Role::Neighbour)).chain(with_role(Role::Support))
+    {
         let closure = project.closure([name]);
         if !closure.iter().any(|name| project.files[*name].role == Role::Audited) {
             continue;
