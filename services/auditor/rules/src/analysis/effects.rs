@@ -22,6 +22,8 @@ pub enum Mark {
     Calls,
     /// Lets foreign code run on this contract's storage.
     Delegates,
+    /// Deploys bytecode from assembly, as a maker of clones does.
+    DeploysRaw,
     /// Reads balances, code or other contracts.
     Outside,
     Logs,

@@ -1,5 +1,7 @@
 //! Which of the ways that code could fail are ruled out where it stands.
 
+use std::collections::BTreeMap;
+
 use alloy_primitives::U256;
 
 use super::{
@@ -12,7 +14,7 @@ use super::{
 };
 use crate::{
     Program,
-    ast::{Kind, Node, Role, Type},
+    ast::{Id, Kind, Node, Role, Type},
 };
 
 impl Program {
@@ -95,7 +97,7 @@ impl Program {
         effects.marks.failures()
     }
 
-    /// Whether an expression cannot fail wherever it is put.
+    /// Whether an expression ends and cannot fail, wherever it is put.
     pub(crate) fn is_total(&self, expression: Node) -> bool {
         let mut effects = Effects::default();
         for step in self.steps(expression) {
@@ -106,6 +108,34 @@ impl Program {
                 self.add_step(step, &mut effects);
             }
         }
-        effects.marks.failures().is_empty()
+        effects.marks.failures().is_empty() && self.always_ends(expression)
+    }
+
+    /// Whether code reaches no loop and no recursion, either of which may need a guard to end.
+    pub(crate) fn always_ends(&self, code: Node) -> bool {
+        self.ends(code, &mut BTreeMap::new())
+    }
+
+    /// `known` is false for the functions that are still being looked at.
+    fn ends(&self, code: Node, known: &mut BTreeMap<Id, bool>) -> bool {
+        let loops = |node: Node| {
+            node.is_loop()
+                || node.assembly().is_some_and(|block| block.uses("for") || block.uses("function"))
+        };
+        !code.subtree().any(loops)
+            && self.steps(code).iter().all(|step| {
+                let Action::Call(name) = step.action else { return true };
+                self.targets(self.tree.node(name)).is_some_and(|targets| {
+                    targets.into_iter().all(|callee| {
+                        if let Some(&ends) = known.get(&callee.id) {
+                            return ends;
+                        }
+                        known.insert(callee.id, false);
+                        let ends = self.ends(callee, known);
+                        known.insert(callee.id, ends);
+                        ends
+                    })
+                })
+            })
     }
 }

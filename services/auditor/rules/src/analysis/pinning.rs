@@ -88,7 +88,7 @@ impl Program {
             return Some(format!("`{}` lets other code run on its storage", code.name()));
         }
         if self.may_be_cloned(contract) {
-            return Some("its address is kept as a template for clones".into());
+            return Some("it looks like a template for clones".into());
         }
         let proxies = self.index.proxies.get_or_init(|| {
             let contracts = self.tree.of_kind(Kind::Contract);
@@ -104,19 +104,26 @@ impl Program {
         Some(format!("`{}` may delegate to it", proxy.name()))
     }
 
-    /// Whether a contract that deploys raw bytecode also deploys this one, just for its address.
+    /// Whether raw bytecode is deployed and then taken for this contract, or a contract that deploys
+    /// raw bytecode also deploys this one, just for its address.
     fn may_be_cloned(&self, contract: Node) -> bool {
         let creations =
             contract.references().filter_map(|name| name.parent().filter(|p| p.is(Kind::New)));
         let for_address =
             |creation: &Node| creation.ancestors().take(3).any(|outer| outer.converted().is_some());
-        creations.filter(for_address).filter_map(Node::contract).any(|factory| {
-            let mut blocks = self
-                .reach(self.tree.node(factory.id))
-                .flat_map(Node::subtree)
-                .filter_map(Node::assembly);
-            blocks.any(|block| block.uses("create") || block.uses("create2"))
-        })
+        let is_raw = |code: Node| self.effects(code).has(Mark::DeploysRaw);
+        let mut converted = contract.references().filter_map(|name| name.parent()?.converted());
+        converted.any(|address| {
+            is_raw(address)
+                || address
+                    .variable()
+                    .filter(|v| v.is_local())
+                    .and_then(Node::callable)
+                    .is_some_and(is_raw)
+        }) || creations
+            .filter(for_address)
+            .filter_map(Node::contract)
+            .any(|factory| self.reach(self.tree.node(factory.id)).any(is_raw))
     }
 
     fn may_delegate_to<'p>(&'p self, proxy: Node<'p>, logic: Node<'p>) -> bool {
@@ -156,13 +163,18 @@ impl Program {
 }
 
 fn is_initializer(function: Node) -> bool {
-    let name = function.name().trim_start_matches('_').to_ascii_lowercase();
+    let spelled = function.name().trim_start_matches('_');
+    let name = spelled.to_ascii_lowercase();
+    let inits_something =
+        spelled.strip_prefix("init").is_some_and(|rest| !rest.starts_with(char::is_lowercase));
     let guarded =
         |invocation: Node| invocation.callee().is_some_and(|m| m.name().ends_with("nitializer"));
     function.mutability() != Mutability::ReadOnly
         && (["initialize", "initialise", "reinitialize", "upgradeto"]
             .iter()
             .any(|start| name.starts_with(start))
-            || matches!(function.name(), "init" | "setup")
+            || inits_something
+            || name == "setup"
+            || name.ends_with("_init")
             || function.all(Role::Modifier).any(guarded))
 }

@@ -246,6 +246,8 @@ impl Collector {
                     self.mark(&[WritesMemory, RawMemory]);
                     if matches!(opcode, "delegatecall" | "callcode") {
                         self.mark(&[Delegates, Message]);
+                    } else if opcode != "call" {
+                        self.mark(&[DeploysRaw]);
                     }
                 }
                 "return" | "stop" | "selfdestruct" | "jump" | "jumpi" => self.mark(&[Halts]),

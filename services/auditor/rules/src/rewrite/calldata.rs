@@ -159,10 +159,7 @@ impl<'p> Conversion<'p> {
             "arraypush" => is_flat(argument) && self.count_read(),
             // The copy in a literal that goes straight to storage, or out, is never written to.
             "" if call.flavor() == Flavor::StructLiteral => {
-                let unwritten = call
-                    .callable()
-                    .is_some_and(|f| !self.program.effects(f).has(Mark::WritesMemory));
-                unwritten && self.count_read() && self.count_copy(argument)
+                self.copy_stays_unwritten(call) && self.count_read() && self.count_copy(argument)
             }
             "internal" | "" => {
                 let bindings = call.bindings().unwrap_or_default();
@@ -177,13 +174,21 @@ impl<'p> Conversion<'p> {
                     return true;
                 }
                 // The callee gets a copy, which is the same as long as nothing writes to it.
-                let unwritten = call
-                    .callable()
-                    .is_some_and(|f| !self.program.effects(f).has(Mark::WritesMemory));
-                unwritten && self.count_copy(argument)
+                self.copy_stays_unwritten(call) && self.count_copy(argument)
             }
             _ => false,
         }
+    }
+
+    /// Whether nothing writes to a copy made here, in this function or in one that it is returned to.
+    fn copy_stays_unwritten(&self, at: Node) -> bool {
+        at.callable().is_some_and(|function| {
+            let returns_memory =
+                function.all(Role::Result).any(|result| result.ty().is_in(Location::Memory));
+            let escapes = returns_memory
+                && function.references().any(|name| name.ty().function_kind() == "internal");
+            !escapes && !self.program.effects(function).has(Mark::WritesMemory)
+        })
     }
 
     fn count_read(&mut self) -> bool {

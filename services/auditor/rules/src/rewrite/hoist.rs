@@ -51,7 +51,8 @@ fn fails_alike_earlier<'p>(
         failures = program.failures_between(body.children().next()?, expression);
     }
     let failures = before.into_iter().fold(failures, |all, code| all.with(program.failures(code)));
-    Some(failures.commute_with(program.effects(expression).marks.failures()))
+    let ends = failures.is_empty() || program.always_ends(expression);
+    Some(ends && failures.commute_with(program.effects(expression).marks.failures()))
 }
 
 /// Declares a local before the loop, and uses it wherever the loop has the expression.

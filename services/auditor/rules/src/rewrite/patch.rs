@@ -16,6 +16,8 @@ pub enum Claim {
     Name(Id, String),
     /// The last free stack slots of a function.
     Stack(Id),
+    /// When a function's writes to a stored struct land, relative to its copies of it.
+    WriteOrder(Id),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

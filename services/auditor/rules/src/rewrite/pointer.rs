@@ -50,6 +50,7 @@ pub fn make_pointer(copy: Node<'_>) -> Option<Patch<'_>> {
     let mut patch = Patch::default();
     patch.splice(copy, copy.keyword("memory")?, "storage");
     patch.claim(Claim::Node(copy.id));
+    patch.rely_on(Claim::WriteOrder(copy.callable()?.id));
     Some(patch)
 }
 

@@ -15,7 +15,7 @@ rule! {
     /// ```
     ///
     /// An external callee becomes public. Not reported under `try`, with call options, or if the callee
-    /// reads `msg`, which the call changes.
+    /// reads `msg`, which the call changes, nor in a contract that may stand behind a proxy.
     "self-call", "4.1"
 }
 
@@ -31,7 +31,12 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
     let caller = call.callable()?;
     let shadowed =
         caller.subtree().any(|node| node.is(Kind::Variable) && node.name() == callee.name());
-    if shadowed || call.parent()?.is(Kind::Try) || call.is_irregular() {
+    // Behind a proxy `this` is the proxy, which may send the call to other code.
+    if shadowed
+        || program.is_pinned(call.contract()?)
+        || call.parent()?.is(Kind::Try)
+        || call.is_irregular()
+    {
         return None;
     }
     let mut patch = Patch::default();

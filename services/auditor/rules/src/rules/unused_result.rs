@@ -25,9 +25,15 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
 fn drop_unused<'p>(program: &'p Program, statement: Node<'p>) -> Option<Draft<'p>> {
     let local = statement.declared().filter(|local| local.references().next().is_none())?;
     let value = statement.child(Role::Value)?;
-    // The optimizer drops a plain load by itself.
-    let costs = value.subtree().any(|node| node.call_kind() == "internal" || node.is(Kind::Index))
-        || (!program.compiler.optimizer && program.effects(value).reads_storage());
+    // The optimizer drops straight-line code by itself.
+    let branches =
+        |node: Node| node.is_loop() || matches!(node.kind(), Kind::If | Kind::Conditional);
+    let mut callees = value.subtree().filter_map(Node::callee);
+    let costs = if program.compiler.optimizer {
+        callees.any(|callee| callee.subtree().any(branches))
+    } else {
+        callees.next().is_some() || program.effects(value).reads_storage()
+    };
     if !costs || !program.effects(value).is_inert() || !program.failures(value).is_empty() {
         return None;
     }

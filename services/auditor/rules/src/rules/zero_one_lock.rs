@@ -24,12 +24,12 @@ rule! {
     /// +uint256 private locked = 1;
     ///  modifier guarded() {
     /// -    require(!locked); locked = true; _; locked = false;
-    /// +    require(locked == 1); locked = 2; _; locked = 1;
+    /// +    require(locked != 2); locked = 2; _; locked = 1;
     ///  }
     /// ```
     ///
-    /// Only for a lock with no getter and a slot of its own, so no slot moves. Never behind a proxy,
-    /// where the initial value would not be set. A `bool` changes its type, which needs `layout`.
+    /// Only for a lock with no getter and a slot of its own. Zero still counts as idle, so a clone, where
+    /// the initial value is never set, is not locked out. Needs `layout`, since what is stored changes.
     "zero-one-lock", "1.3"
 }
 
@@ -39,8 +39,7 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
         .filter_map(|lock| {
             let message =
                 format!("`{}` fills and empties a slot in every call that it guards", lock.name());
-            let draft = Draft::new(lock, lock.name(), message, rewrite(lock)?);
-            Some(if *lock.ty() == Type::Bool { draft.needing(Consent::Layout) } else { draft })
+            Some(Draft::new(lock, lock.name(), message, rewrite(lock)?).needing(Consent::Layout))
         })
         .collect()
 }
@@ -110,7 +109,7 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
             let operand = parent
                 .parent()
                 .is_some_and(|p| p.is(Kind::Unary) || matches!(p.name(), "==" | "!="));
-            (!operand).then(|| patch.replace(parent, format!("{} == 1", name.text())))?;
+            (!operand).then(|| patch.replace(parent, format!("{} != 2", name.text())))?;
         } else {
             patch.insert(name, name.span().end, " == 2");
         }
@@ -120,6 +119,15 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
     } else {
         renumber(lock, &values, &mut patch)?
     };
+    let busy = *values.iter().find(|value| state(**value) == Some(1))?;
+    for value in values.iter().copied().filter(|value| is_idle_test(*value)) {
+        let test = value.wrapped().parent()?;
+        let gap = test.child(Role::Left)?.span().end..test.child(Role::Right)?.span().start;
+        patch.splice(test, gap, if test.name() == "==" { " != " } else { " == " });
+        let named =
+            own_constant(busy, &values).is_some_and(|named| named.contract() == test.contract());
+        patch.replace(value, if named || enum_of(busy).is_some() { busy.text() } else { "2" });
+    }
     if is_bool {
         patch.replace(lock.child(Role::Type)?, "uint256");
     }
@@ -141,11 +149,7 @@ fn renumber<'p>(lock: Node<'p>, values: &[Node<'p>], patch: &mut Patch<'p>) -> O
     let mut renumbered = Vec::new();
     for &value in values {
         let number = (state(value)? + 1).to_string();
-        // A constant that serves only this lock changes where it is defined.
-        match value
-            .variable()
-            .filter(|c| !c.is_exposed() && c.references().all(|name| values.contains(&name)))
-        {
+        match own_constant(value, values) {
             Some(named) if !renumbered.contains(&named) => {
                 patch.replace(named.initial_value()?, &number);
                 renumbered.push(named);
@@ -153,8 +157,8 @@ fn renumber<'p>(lock: Node<'p>, values: &[Node<'p>], patch: &mut Patch<'p>) -> O
                     idle = named.name().into();
                 }
             }
-            Some(_) => {}
-            None => patch.replace(value, number),
+            None if !is_idle_test(value) => patch.replace(value, number),
+            _ => {}
         }
     }
     Some(idle)
@@ -176,4 +180,16 @@ fn shift_enum<'p>(lock: Node<'p>, values: &[Node<'p>], patch: &mut Patch<'p>) ->
     }
     patch.add_before(first, &[&format!("{unset},")]);
     Some(format!("{}.{}", ty.text(), first.name()))
+}
+
+/// Whether the lock is compared with this value, and it is the idle one.
+fn is_idle_test(value: Node) -> bool {
+    state(value) == Some(0) && value.wrapped().parent().is_some_and(|test| test.is(Kind::Binary))
+}
+
+/// The constant that a value names, if it serves only this lock and so can change where it is defined.
+fn own_constant<'p>(value: Node<'p>, values: &[Node<'p>]) -> Option<Node<'p>> {
+    value.variable().filter(|named| {
+        !named.is_exposed() && named.references().all(|name| values.contains(&name))
+    })
 }

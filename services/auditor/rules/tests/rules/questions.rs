@@ -16,6 +16,8 @@ fn storage_that_other_code_depends_on_is_pinned_and_says_why() {
         ("Front", "lets other code run"),
         ("Back", "`Front` may delegate to it"),
         ("Template", "template for clones"),
+        ("Copied", "template for clones"),
+        ("Module", "`setUp` sets it up"),
         ("Numbered", "by slot number"),
         ("NumberedMapping", "by slot number"),
         ("Peekable", "by slot number"),
