@@ -33,7 +33,7 @@ pub fn cost(command: &mut Command) -> Cost {
     let mut peak_mb: f64 = 0.0;
     while child.try_wait().unwrap().is_none() {
         peak_mb = peak_mb.max(family_mb(child.id()));
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(Duration::from_millis(50));
     }
     let [stdout, stderr] =
         ["out", "err"].map(|name| fs::read_to_string(logs.path().join(name)).unwrap());
@@ -50,12 +50,18 @@ fn children_cpu_seconds() -> f64 {
 }
 
 fn family_mb(process: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let lists: String =
-        threads.filter_map(|t| fs::read_to_string(t.path().join("children")).ok()).collect();
-    let children: f64 =
-        lists.split_whitespace().filter_map(|id| id.parse().ok()).map(family_mb).sum();
-    anonymous_rss_mb(process).unwrap_or(0.0) + children
+    // Each process and its parent. Not every kernel lists a process's children.
+    let parent_of = |entry: fs::DirEntry| {
+        let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+        let parent: u32 = stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?;
+        Some((entry.file_name().to_str()?.parse::<u32>().ok()?, parent))
+    };
+    let mut family = vec![process];
+    let mut all: Vec<_> = fs::read_dir("/proc").unwrap().flatten().filter_map(parent_of).collect();
+    while let Some(index) = all.iter().position(|(_, parent)| family.contains(parent)) {
+        family.push(all.swap_remove(index).0);
+    }
+    family.into_iter().filter_map(anonymous_rss_mb).sum()
 }
 
 pub fn audit(target: &Path, cache: &Path, options: &[&str]) -> Cost {

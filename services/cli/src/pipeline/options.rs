@@ -165,7 +165,14 @@ pub struct HttpOptions {
     pub max_queued_audits: u64,
 }
 
+/// Four days of Ethereum.
+const HISTORY_BLOCKS: u64 = 28_800;
+
 impl PipelineOptions {
+    pub fn history_blocks(&self) -> u64 {
+        self.listener.history_blocks.unwrap_or(if self.exit_when_done { 0 } else { HISTORY_BLOCKS })
+    }
+
     pub fn runs(&self, stage: StageName) -> bool {
         self.stages.is_empty() || self.stages.contains(&stage)
     }

@@ -34,8 +34,6 @@ use super::{
     threads::Threads,
 };
 
-/// Four days of Ethereum.
-const HISTORY_BLOCKS: u64 = 28_800;
 const POLL: Duration = Duration::from_secs(1);
 const LOOPBACK_POLL: Duration = Duration::from_millis(50);
 /// Asking for the head may take this share of a daily budget.
@@ -278,12 +276,12 @@ impl Pipeline {
             poll_interval: flags.poll_interval.unwrap_or(usual.max(affordable.unwrap_or_default())),
             stop_at_head: self.options.exit_when_done,
         };
-        let usual_history = if self.options.exit_when_done { 0 } else { HISTORY_BLOCKS };
+
         let [for_keeper, for_history, for_heads] =
             [(); 3].map(|()| (context.clone(), cursor.clone(), node.clone()));
         self.threads.spawn("listener", move || for_keeper.1.keep(&for_keeper.0, &for_keeper.2));
         let (threads, fed, history_blocks) =
-            (self.threads.clone(), self.fed.clone(), flags.history_blocks.unwrap_or(usual_history));
+            (self.threads.clone(), self.fed.clone(), self.options.history_blocks());
         let start_history = move || {
             let (context, cursor, node) = for_history;
             threads.spawn("history", move || {

@@ -32,7 +32,7 @@ pub fn check(options: &PipelineOptions) -> (Option<u64>, Vec<Check>) {
             }
             Ok((node, own, head)) => {
                 checks.push(freshness(&name, own, &head));
-                checks.extend(for_advice(&node, &head, options.listener.history_blocks));
+                checks.extend(for_advice(&node, &head, options.history_blocks()));
                 checks.extend(for_deployments(&node, &head, options.listener.deployments));
             }
         }
