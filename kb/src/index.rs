@@ -75,6 +75,9 @@ impl Index {
         query: &[f32],
         threshold: f32,
     ) -> Result<Option<Match>, Error> {
+        if threshold >= 1.0 {
+            return Ok(None);
+        }
         Ok(self.nearest(txn, query, 1)?.pop().filter(|(_, cosine)| *cosine > threshold))
     }
 }

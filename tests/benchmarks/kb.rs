@@ -67,9 +67,9 @@ pub fn retrieval() {
     let prepared =
         Arc::new(prepare(entries.iter().map(|e| describe(&e.name, &e.scenario)).collect()));
     let folder = tempfile::tempdir().unwrap();
-    // No cosine is above 2, so near neighbours stay in: the hard case for an index.
+    // No cosine is above 1, so near neighbours stay in: the hard case for an index.
     let library =
-        Library { folder: folder.path().into(), embedder: prepared.clone(), redundancy: 2.0 };
+        Library { folder: folder.path().into(), embedder: prepared.clone(), redundancy: 1.0 };
     let (base, started) = (library.open().unwrap(), Instant::now());
     base.add(entries).unwrap();
     println!("{} entries, added in {:.1?}", base.list().unwrap().len(), started.elapsed());
