@@ -48,13 +48,16 @@ fn furnish(folder: &Path) {
 
 #[test]
 fn every_command_in_the_docs_succeeds() {
-    let (anvil, sourcify, chat) =
-        (Anvil::start(&[]), Sourcify::start(), ScriptedChat::agreeing(NAME, REASON));
+    let (anvil, sourcify, chat) = (
+        Anvil::start(&["--block-time", "1"]),
+        Sourcify::start(),
+        ScriptedChat::agreeing(NAME, REASON),
+    );
     let address = Build::variant(0).verified_vault(&anvil, &sourcify);
-    // The fee falls to its lowest, so `wait` returns at once.
-    anvil.mine(40);
+    // The fee falls until waiting gains nothing, so `wait` returns at once.
+    anvil.mine(200);
     let cluster = Cluster::started(None, &["--rpc-url", &anvil.url]);
-    cluster.advice_at(anvil.head());
+    cluster.wait_for("/v1/advice", |advice| advice["action"] == "submit");
 
     let mut pages = Vec::from_iter(
         fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path()),

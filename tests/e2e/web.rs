@@ -81,10 +81,10 @@ fn the_published_schemas_are_those_of_the_code() {
     ];
     for (name, schema) in files {
         let path = root().join("schemas/json").join(&name);
-        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+        if std::env::var_os("UPDATE").is_some() {
             fs::write(&path, format!("{schema:#}\n")).unwrap();
         }
         let published: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        assert!(published == schema, "{name} is out of date: run this test with UPDATE_SCHEMAS=1");
+        assert!(published == schema, "{name} is out of date: run this test with UPDATE=1");
     }
 }

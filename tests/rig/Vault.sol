@@ -29,7 +29,8 @@ contract Factory {
 
     function copies(uint256 count) external {
         for (uint256 i; i < count; ++i) {
-            emit Made(address(new Vault{salt: bytes32(block.number << 32 | i)}()));
+            Vault copy = new Vault{salt: bytes32(block.number << 32 | i)}();
+            emit Made(address(copy));
         }
     }
 
