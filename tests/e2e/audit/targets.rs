@@ -164,8 +164,10 @@ fn the_pipeline_and_the_command_line_give_one_report() {
     let solc = Solc::new(SolcConfig { source: SolcSource::Npm, ..SolcConfig::from_env() });
     let audit = |bundle: Value| {
         let bundle: SourceBundle = serde_json::from_value(bundle).unwrap();
-        gaswise_engine::audit_bundle(&bundle, &solc, &Options { threads: 1, ..Options::default() })
+        let project = gaswise_engine::Project::from_bundle(&bundle).unwrap();
+        gaswise_engine::audit(project, &solc, &Options { threads: 1, ..Options::default() })
             .unwrap()
+            .report
     };
     assert_eq!(audit(json!({"input": input})), report(folder.path().join("input.json"), &[]));
 

@@ -3,7 +3,6 @@
 use gaswise_compiler::{Project, Solc};
 use gaswise_kb::Library;
 use gaswise_schemas::{
-    job::SourceBundle,
     pattern::Pattern,
     report::{Consent, Gas, Outcome, Report, Status},
 };
@@ -50,15 +49,6 @@ impl Audit {
     pub fn ensure_current(&self) -> Result<(), Error> {
         write::ensure_unchanged(&self.original)
     }
-}
-
-/// Audits self-contained source, as the pipeline does. It blocks, and reads only solc's cache.
-pub fn audit_bundle(
-    bundle: &SourceBundle,
-    solc: &Solc,
-    options: &Options,
-) -> Result<Report, Error> {
-    Ok(audit(Project::from_bundle(bundle)?, solc, options)?.report)
 }
 
 /// Audits a project. It blocks, and changes none of the project's files.

@@ -25,7 +25,7 @@ mod vendored;
 pub mod verify;
 mod write;
 
-pub use audit::{Audit, audit, audit_bundle};
+pub use audit::{Audit, audit};
 pub use error::Error;
 pub use gaswise_compiler::{LoadOptions, Project, Solc};
 pub use gaswise_verifier::Fork;
