@@ -2,6 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
+use revm::bytecode::opcode::ORIGIN;
+
 use super::referee::Referee;
 use crate::{
     Effort, Side,
@@ -17,6 +19,8 @@ const THOROUGH_FACTOR: u64 = 16;
 const REPEATABLE_COST: u64 = 4_000;
 /// Past a `uint8` counter.
 const LONG_REPEAT: usize = 260;
+const SWEEPS: usize = 4;
+const RELAYED_PER_FUNCTION: usize = 4;
 
 type Hunt<'a, 'b> = Search<'a, Referee<'b>>;
 
@@ -31,6 +35,8 @@ pub fn hunt(search: &mut Hunt, effort: Effort) {
     let budget = if effort == Effort::Thorough { budget * THOROUGH_FACTOR } else { budget };
     // Changed code that the baseline missed is first searched for by honest means.
     around(search, budget, true);
+    relay_calls(search, budget / 2);
+    sweep_reentries(search, budget / 2);
     around(search, budget, false);
     if effort == Effort::Thorough {
         repeat_calls(search, budget / 4);
@@ -136,6 +142,55 @@ fn around(search: &mut Hunt, budget: u64, missed: bool) {
             }
             Some(start) => search.vary(start),
             None => search.wander(),
+        }
+    }
+}
+
+/// Where either side reads `tx.origin`, makes the kept calls again with another origin.
+fn relay_calls(search: &mut Hunt, budget: u64) {
+    let reads_origin = |side| {
+        let mut codes = search.watcher.pair.program(side).codes();
+        codes.any(|code| code.instructions.iter().any(|i| code.from(i)[0] == ORIGIN))
+    };
+    if !reads_origin(Side::Original) && !reads_origin(Side::Rewrite) {
+        return;
+    }
+    let end = search.spent + budget;
+    for round in 0..RELAYED_PER_FUNCTION {
+        for function in 0..search.corpus.successes.len() {
+            let latest = search.corpus.successes[function].iter().rev().nth(round);
+            if let Some(&index) = latest.filter(|_| search.spent < end) {
+                let node = &search.corpus.nodes[index];
+                let (parent, mut step) = (node.parent, node.step().clone());
+                step.relayed = true;
+                search.attempt(parent, step);
+                search.corpus.settle();
+            }
+        }
+    }
+}
+
+/// Sweeps a few of the kept calls of each changed function that calls out.
+fn sweep_reentries(search: &mut Hunt, budget: u64) {
+    let end = search.spent + budget;
+    let mut by_function = BTreeMap::<usize, Vec<usize>>::new();
+    for (index, node) in search.corpus.nodes.iter().enumerate() {
+        let Some(rewrite) = &node.rewrite else { continue };
+        let calls_out = node.parent.is_some() && node.succeeded() && node.run().openings > 0;
+        let aim = &search.watcher.aim;
+        let near = || {
+            aim.approaches(Side::Original, node.run(), false)
+                || aim.approaches(Side::Rewrite, &rewrite.run, false)
+        };
+        if calls_out && node.step().is_ordinary() && !node.bulky && near() {
+            by_function.entry(node.function()).or_default().push(index);
+        }
+    }
+    for _ in 0..SWEEPS {
+        for nodes in by_function.values() {
+            if let Some(&index) = search.dice.pick(nodes).filter(|_| search.spent < end) {
+                search.sweep_reentries(index, end);
+            }
         }
     }
 }

@@ -48,6 +48,8 @@ pub struct Run {
     pub hits: Vec<(Site, u32)>,
     /// The last authored instruction that jumped or compared.
     pub last_site: Site,
+    /// Divisions, with whether the quotient and the remainder were zero.
+    pub divisions: Vec<(Site, [bool; 2])>,
     pub branches: Vec<Branch>,
     pub tests: Vec<Test>,
     pub reads: Vec<Read>,
@@ -135,6 +137,8 @@ pub struct Test {
     pub site: Site,
     /// False inside the compiler's own helpers.
     pub authored: bool,
+    /// It asks which is larger, and not whether they are equal.
+    pub orders: bool,
     pub left: U256,
     pub right: U256,
 }
@@ -158,6 +162,6 @@ impl Run {
 
     /// A copy without what only steers the very next attempt.
     pub fn for_keeping(&self) -> Self {
-        Self { tests: Vec::new(), reads: Vec::new(), ..self.clone() }
+        Self { divisions: Vec::new(), tests: Vec::new(), reads: Vec::new(), ..self.clone() }
     }
 }

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     actors,
     program::{Program, Site},
+    storage::Preimages,
 };
 
 /// Past this many comparisons or reads, the middle ones are dropped: guards come first or last.
@@ -44,6 +45,8 @@ pub struct Tracer {
     pub epoch: u64,
     /// The latest call was given far less gas than there was.
     pub rations_gas: bool,
+    /// Where the contract's arrays begin.
+    arrays: Arc<Preimages>,
     counts: Vec<u32>,
     limit: u64,
     /// An instruction whose result is wanted, with its operands.
@@ -59,6 +62,7 @@ pub struct Guide {
 impl Tracer {
     pub fn new(program: Arc<Program>, interfaces: Arc<Interfaces>) -> Self {
         Self {
+            arrays: Arc::new(program.main().artifact.layout.folded_hashes(&[])),
             counts: vec![0; program.authored.len()],
             program,
             interfaces,
@@ -81,6 +85,7 @@ impl Tracer {
         self.guide = original
             .map(|run| Guide { births: run.births.clone(), signatures: run.signatures.clone() });
         (self.limit, self.epoch, self.base, self.pending) = (limit, 0, None, None);
+        self.run.preimages = Preimages::on_top_of(&self.arrays);
         self.frames.clear();
         self.born.clear();
         self.own_code_hashes.clear();
@@ -143,6 +148,15 @@ impl Tracer {
                     }
                 }
             }
+            // Unoptimized code also divides by powers of two, to unpack storage.
+            (op::DIV, Some(site)) if operand(1).count_ones() > 1 || operand(1) == U256::from(2) => {
+                self.visit(site);
+                let (quotient, remainder) = operand(0).div_rem(operand(1));
+                push_bounded(
+                    &mut self.run.divisions,
+                    (self.run.last_site, [quotient.is_zero(), remainder.is_zero()]),
+                );
+            }
             (op::SLOAD, Some(site)) => {
                 self.visit(site);
                 self.pending = Some((opcode, operand(0), U256::ZERO));
@@ -190,7 +204,14 @@ impl Tracer {
         if self.run.last_site != 0 && !mask {
             push_bounded(
                 &mut self.run.tests,
-                Test { at: self.run.cost, site: self.run.last_site, authored, left, right },
+                Test {
+                    at: self.run.cost,
+                    site: self.run.last_site,
+                    authored,
+                    orders: matches!(opcode, op::LT | op::GT),
+                    left,
+                    right,
+                },
             );
         }
     }
@@ -280,6 +301,7 @@ static WATCHED: [bool; 256] = {
         op::SUB,
         op::XOR,
         op::ADD,
+        op::DIV,
         op::SLOAD,
         op::SSTORE,
         op::TSTORE,

@@ -92,10 +92,10 @@ impl World {
         })
     }
 
-    /// One of the deployed copies of a contract.
+    /// One of the deployed copies of a contract, counted from the newest.
     pub fn instance(&self, contract: usize, ordinal: usize) -> Option<Address> {
         let copies = || self.instances.iter().filter(|&&a| self.contract_at(a) == Some(contract));
-        copies().nth(ordinal.checked_rem(copies().count())?).copied()
+        copies().rev().nth(ordinal.checked_rem(copies().count())?).copied()
     }
 
     /// The world as a step finds it: later, and with its gift and seeds in place.

@@ -15,6 +15,7 @@ enum Kind {
     Slots,
     Stored,
     ChangedSlots,
+    Division,
 }
 
 /// Keeps the features of the two sides, and of seeded runs, apart.
@@ -73,6 +74,13 @@ pub fn note(known: &mut HashSet<u64>, side: Side, seeded: bool, step: &Step, run
     if run.succeeded() {
         for read in &run.reads {
             add(Kind::Read, realm, u64::from(read.site) << 8 | u64::from(read.value.is_zero()));
+        }
+        for &(site, [vanishes, exact]) in &run.divisions {
+            add(
+                Kind::Division,
+                realm,
+                u64::from(site) << 8 | u64::from(vanishes) << 1 | u64::from(exact),
+            );
         }
         // Two arguments that name one entry show as fewer slots.
         let mut slots: Vec<_> = run.writes.iter().take(16).map(|write| write.slot).collect();

@@ -45,7 +45,7 @@ impl<W: Watcher> Search<'_, W> {
             if at == first || everywhere {
                 self.replace(&mut step, Wish { from: old, to: new });
             }
-            let trial = self.pursue(state, step, 2, false)?;
+            let trial = self.pursue(state, step, 4, false)?;
             state = self.advance(&trial);
         }
         Some(())

@@ -7,6 +7,7 @@ mod frontier;
 mod history;
 mod mutate;
 mod prepare;
+mod reentry;
 mod seed;
 mod solve;
 mod steer;

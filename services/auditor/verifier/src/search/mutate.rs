@@ -10,8 +10,8 @@ use super::{
 use crate::{
     actors::{self, STAND_INS},
     evm::Run,
-    program::Shape,
-    step::{Answer, Reentry, Step, leaves_mut, set_word, word_of},
+    program::{Hint, Shape},
+    step::{Answer, Call, Reentry, Step, leaves_mut, set_word, word_of},
 };
 
 impl<W: Watcher> Search<'_, W> {
@@ -214,10 +214,26 @@ impl<W: Watcher> Search<'_, W> {
             let function = &functions[call.function];
             (!(function.deploys() || only_looks && function.writes)).then_some(call)
         });
-        step.reentry = call.map(|call| Reentry { during, by_callee: self.dice.percent(50), call });
+        step.reentry = call.map(|mut call| {
+            if self.dice.percent(60) {
+                self.share_index(&step.call, &mut call);
+            }
+            Reentry { during, by_callee: self.dice.percent(40), call }
+        });
         if self.dice.percent(10) {
             step.call.sender = self.dice.one_of(STAND_INS);
         }
+    }
+
+    /// Makes the inner call name the item that the outer one does.
+    pub fn share_index(&self, outer: &Call, inner: &mut Call) -> Option<()> {
+        let index = |call: &Call| {
+            let fields = self.setup.program.functions[call.function].inputs.fields();
+            fields.iter().position(|field| matches!(field, Shape::Leaf(_, Hint::Index)))
+        };
+        let (word, place) =
+            (word_of(outer.arguments.as_tuple()?.get(index(outer)?)?)?, index(inner)?);
+        set_word(arguments_mut(&mut inner.arguments).get_mut(place)?, word).then_some(())
     }
 
     /// A function that reads something that this call wrote.

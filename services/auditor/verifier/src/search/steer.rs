@@ -50,6 +50,11 @@ impl<W: Watcher> Search<'_, W> {
             let to = match () {
                 () if from == to => to.wrapping_add(self.dice.one_of([U256::ONE, U256::MAX])),
                 () if exact => to,
+                // Well past a bound, or every call would be made with the least that it allows.
+                () if test.orders && to > from && to.bit_len() < 100 && self.dice.percent(25) => {
+                    to * U256::from(1 + self.dice.below(20)) + U256::from(self.dice.below(100))
+                }
+                () if !test.orders && self.dice.percent(70) => to,
                 () => self.nudge(to),
             };
             Wish { from, to }
@@ -65,6 +70,16 @@ impl<W: Watcher> Search<'_, W> {
         let direct = self.dice.percent(85);
         let step = wishes.iter().filter(|_| direct).find_map(|&wish| self.substitute(trial, wish));
         step.or_else(|| self.extrapolate(trial, wishes[0]))
+    }
+
+    /// Supplies what the guard that stopped a call asked for, unless that is nothing.
+    pub fn comply(&mut self, trial: &Node) -> Option<Step> {
+        let test = *trial.run().tests.iter().rfind(|test| test.authored)?;
+        let wishes = self.wishes(test);
+        wishes
+            .into_iter()
+            .filter(|wish| !wish.to.is_zero())
+            .find_map(|wish| self.substitute(trial, wish))
     }
 
     pub fn learn(&mut self, word: U256) {

@@ -167,6 +167,10 @@ impl<W: Watcher> Search<'_, W> {
             Hint::Maximum => {
                 self.dice.one_of([10, 10_000, 1_000_000, 100 * ETHER, 1_000_000 * ETHER])
             }
+            // Round amounts hide rounding.
+            _ if self.dice.percent(30) => {
+                u128::from(self.dice.bits() >> self.dice.one_of([0, 4, 40, 48])) | 1
+            }
             _ => match self.dice.below(10) {
                 0..4 => self.dice.one_of([0, 1, 1, 1, 2, 2, 3, 5]),
                 4..7 => self.dice.one_of([7, 10, 50, 100, 333, 1000, 10_000, 1_000_003]),

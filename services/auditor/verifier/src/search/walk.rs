@@ -53,6 +53,13 @@ impl<W: Watcher> Search<'_, W> {
 
     pub fn retry(&mut self, trial: &Node, may_prepare: bool) -> Option<Trial> {
         let mut state = trial.parent;
+        if !trial.succeeded()
+            && !self.seeding
+            && self.dice.percent(40)
+            && let Some(step) = self.comply(trial)
+        {
+            return self.attempt(state, step);
+        }
         // A call without numbers of its own can only be changed through the calls before it.
         let has_numbers =
             leaves(&trial.step().call.arguments).iter().any(|leaf| leaf.as_uint().is_some());
@@ -142,16 +149,35 @@ impl<W: Watcher> Search<'_, W> {
     /// Makes a kept call again, changed, or in a changed state.
     pub fn vary(&mut self, index: usize) {
         let node = &self.corpus.nodes[index];
+        let calls_out = node.parent.is_some() && node.succeeded() && node.run().openings > 0;
         let builds = node.parent.is_some() && node.run().changes_state() && node.depth < MAX_DEPTH;
         match self.dice.below(100) {
-            0..8 => self.renumber(index),
+            0..8 | 45..52 => self.renumber(index),
             8..11 if builds => self.encore(index),
             11..15 if builds => self.repeat(index, 5),
             15..27 => self.solve(index).or_else(|| self.vary_call(index)),
             27..45 => self.open_branches(index).or_else(|| self.vary_call(index)),
+            52..70 if calls_out => self.reenter(index),
             _ => self.vary_call(index),
         };
         self.corpus.settle();
+    }
+
+    /// Makes a kept call a few more times, each with another call back into the contract.
+    fn reenter(&mut self, index: usize) -> Option<()> {
+        let earlier = self.corpus.nodes[index].clone();
+        for _ in 0..4 {
+            let (mut step, style) = (earlier.step().clone(), self.style(earlier.parent, 0));
+            self.add_reentry(&mut step, &earlier, style);
+            let trial = self.attempt(earlier.parent, step)?;
+            // The inner call may only need another sender or amount.
+            if trial.node.run().reentry_failed
+                && let Some(step) = self.steer(&trial.node)
+            {
+                self.attempt(earlier.parent, step);
+            }
+        }
+        Some(())
     }
 
     fn vary_call(&mut self, index: usize) -> Option<()> {

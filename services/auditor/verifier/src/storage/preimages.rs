@@ -1,5 +1,7 @@
 //! The hashes that a transaction computed, which lead from a slot back to its mapping or array.
 
+use std::sync::Arc;
+
 use alloy_primitives::U256;
 
 /// No array or struct reaches this many slots past its hash.
@@ -10,6 +12,8 @@ pub struct Preimages {
     /// Each hash, with where its input lies in `inputs`.
     hashes: Vec<(U256, usize, usize)>,
     inputs: Vec<u8>,
+    /// Hashes that the compiler may have computed in its place.
+    folded: Option<Arc<Preimages>>,
 }
 
 /// The state variable that a slot belongs to, as far as hashes alone tell.
@@ -22,6 +26,10 @@ pub struct Origin {
 }
 
 impl Preimages {
+    pub fn on_top_of(folded: &Arc<Self>) -> Self {
+        Self { folded: Some(Arc::clone(folded)), ..Self::default() }
+    }
+
     /// The input has at least 32 bytes.
     pub fn push(&mut self, hash: U256, input: &[u8]) {
         if self.hashes.iter().rev().take(8).any(|(known, ..)| *known == hash) {
@@ -38,7 +46,10 @@ impl Preimages {
             return None;
         }
         let near = |hash: &U256| slot.wrapping_sub(*hash) < U256::from(REACH);
-        let &(hash, start, length) = self.hashes.iter().rev().find(|(hash, ..)| near(hash))?;
+        let Some(&(hash, start, length)) = self.hashes.iter().rev().find(|(hash, ..)| near(hash))
+        else {
+            return self.folded.as_ref()?.explain(slot);
+        };
         let (key, parent) = self.inputs[start..start + length].split_at(length - 32);
         Some((key, U256::from_be_slice(parent), slot.wrapping_sub(hash)))
     }

@@ -100,6 +100,11 @@ fn children_and_linked_libraries() {
 }
 
 #[test]
+fn textbook_advice_in_the_wrong_place() {
+    judge("Bazaar", solc::optimized());
+}
+
+#[test]
 fn moved_storage() {
     judge("Shelf", solc::optimized());
 }
