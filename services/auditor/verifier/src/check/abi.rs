@@ -1,8 +1,8 @@
 //! How two ABIs differ for a caller.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use alloy_json_abi::{JsonAbi, Param, StateMutability};
+use alloy_json_abi::{Error, Event, EventParam, JsonAbi, Param, StateMutability};
 
 use crate::program::Program;
 
@@ -26,8 +26,35 @@ pub fn changes(original: &Program, rewrite: &Program) -> Vec<String> {
         }
         let added = new.keys().filter(|name| !old.contains_key(*name));
         changes.extend(added.map(|name| format!("{prefix}{name} was added")));
+        // No line of code need change with these, so a search would not be aimed at them.
+        let [old, new] = [contract, partner].map(|side| announcements(&side.artifact.abi));
+        for (name, before) in &old {
+            if let Some(after) = new.get(name).filter(|after| *after != before) {
+                changes.push(format!("{prefix}{name} changed from `{before}` to `{after}`"));
+            }
+        }
     }
     changes
+}
+
+/// Each event and error, with how it is encoded.
+fn announcements(abi: &JsonAbi) -> BTreeMap<String, String> {
+    let field = |param: &EventParam| {
+        format!("{}{}", param.selector_type(), if param.indexed { " indexed" } else { "" })
+    };
+    let event = |event: &Event| {
+        let fields = Vec::from_iter(event.inputs.iter().map(field)).join(",");
+        format!("{}({fields}){}", event.name, if event.anonymous { " anonymous" } else { "" })
+    };
+    let overloads = |forms: BTreeSet<String>| Vec::from_iter(forms).join(", ");
+    let events = abi
+        .events
+        .iter()
+        .map(|(name, all)| (format!("event {name}"), overloads(all.iter().map(event).collect())));
+    let errors = abi.errors.iter().map(|(name, all)| {
+        (format!("error {name}"), overloads(all.iter().map(Error::signature).collect()))
+    });
+    events.chain(errors).collect()
 }
 
 /// Each way in, with what a caller may rely on. `view` and `pure` are the same to a caller.

@@ -21,6 +21,7 @@ pub struct Aim {
 struct Target {
     line: Line,
     aborts: bool,
+    only_exits: bool,
     ran: bool,
     /// It ran in a call that failed.
     ran_in_vain: bool,
@@ -31,7 +32,7 @@ struct Target {
 impl Target {
     /// A branch such as `return false` may only ever lead to a revert.
     fn counts(&self) -> bool {
-        self.ran || self.ran_in_vain && self.function_ran
+        self.ran || self.only_exits && self.ran_in_vain && self.function_ran
     }
 }
 
@@ -110,6 +111,7 @@ impl Aim {
                 self.targets.push(Target {
                     line,
                     aborts: clauses[index].aborts(),
+                    only_exits: clauses[index].only_exits(),
                     ran: false,
                     ran_in_vain: false,
                     function_ran: false,

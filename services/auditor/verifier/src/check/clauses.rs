@@ -26,6 +26,13 @@ impl Clause {
         self.key.trim_start_matches('~').split(' ').any(|word| word == name)
     }
 
+    /// Whether it only leaves its function or loop, with no value that it computes.
+    pub fn only_exits(&self) -> bool {
+        let key = self.key.trim_start_matches('~');
+        ["return ; ", "return false ; ", "return true ; ", "return 0 ; ", "break ; ", "continue ; "]
+            .contains(&key)
+    }
+
     pub fn aborts(&self) -> bool {
         let key = self.key.trim_start_matches('~');
         ["revert ", "throw ", "invalid ( ", "assert ( false ", "require ( false "]

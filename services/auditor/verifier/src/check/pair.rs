@@ -13,6 +13,7 @@ use crate::{
     evm::{Effect, Machine, Run, Status, Transaction, World},
     program::{Program, Shape},
     search::{Played, Setup},
+    step::Call,
 };
 
 #[derive(Clone, Debug)]
@@ -99,12 +100,16 @@ impl<'a> Pair<'a> {
         });
         // An enum out of range is malformed calldata, which `memory` refuses at once and `calldata`
         // only when it is read. The ABI does not say what the range is.
-        let nests_enum = |function: usize| {
-            let mut fields = self.setup.program.functions[function].inputs.fields().iter();
-            fields.any(|field| !matches!(field, Shape::Leaf(..)) && field.holds_enum())
+        let doubtful = |call: &Call| {
+            let shapes = self.setup.program.functions[call.function].inputs.fields();
+            let mut fields = shapes.iter().zip(call.arguments.as_tuple().unwrap_or_default());
+            fields.any(|(shape, value)| {
+                !matches!(shape, Shape::Leaf(..)) && shape.may_exceed_enum(value)
+            })
         };
+        let mut calls = step.reentry.iter().map(|reentry| &reentry.call).chain([&step.call]);
         let malformed =
-            difference.is_some() && functions().any(nests_enum) && refuses_bluntly(&original.run);
+            difference.is_some() && calls.any(doubtful) && refuses_bluntly(&original.run);
         (!malformed).then_some((rewrite, difference))
     }
 

@@ -1,6 +1,6 @@
 //! A parameter's type, with what its name suggests about its values.
 
-use alloy_dyn_abi::{DynSolType, Specifier};
+use alloy_dyn_abi::{DynSolType, DynSolValue, Specifier};
 use alloy_json_abi::Param;
 
 /// Values of more words than this are not made up: no transaction could pay for them.
@@ -61,11 +61,17 @@ impl Shape {
         }
     }
 
-    pub fn holds_enum(&self) -> bool {
+    /// Whether the value holds an enum other than the first, which is the only one sure to exist.
+    pub fn may_exceed_enum(&self, value: &DynSolValue) -> bool {
+        let items = value.as_fixed_seq().or(value.as_array()).unwrap_or_default();
         match self {
-            Self::Leaf(_, hint) => *hint == Hint::Enum,
-            Self::Array(item, _) => item.holds_enum(),
-            Self::Tuple(fields) => fields.iter().any(Self::holds_enum),
+            Self::Leaf(_, hint) => {
+                *hint == Hint::Enum && value.as_word().is_some_and(|word| !word.is_zero())
+            }
+            Self::Array(shape, _) => items.iter().any(|item| shape.may_exceed_enum(item)),
+            Self::Tuple(shapes) => {
+                shapes.iter().zip(items).any(|(shape, item)| shape.may_exceed_enum(item))
+            }
         }
     }
 }

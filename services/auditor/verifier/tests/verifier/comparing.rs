@@ -241,3 +241,35 @@ fn an_endless_loop_in_a_rewrite_is_a_difference() {
     )];
     assert_eq!(audit(source, &edits).difference.unwrap().rewrite, "runs out of gas");
 }
+
+#[test]
+fn a_bare_require_counts_beside_an_enum_in_a_struct() {
+    let source = "contract C {
+        enum Side { Buy, Sell } struct Order { Side side; uint256 size; }
+        address owner = msg.sender; uint256 public total;
+        function fill(Order calldata order) external { require(msg.sender == owner); total = order.size; } }";
+    assert!(audit(source, &[("require(msg.sender == owner);", "")]).difference.is_some());
+}
+
+#[test]
+fn a_write_that_only_ran_in_reverted_calls_has_not_run() {
+    let source = "contract C { uint256 public fee;
+        function pay(uint256 amount, bool big) external {
+            if (big) { fee = amount / 100; require(keccak256(abi.encode(amount)) == bytes32(uint256(1))); }
+            else fee = 1;
+        } }";
+    assert!(!audit(source, &[("/ 100", "/ 10")]).missed.is_empty());
+}
+
+#[test]
+fn a_changed_event_is_a_changed_abi_even_if_no_call_emits_it() {
+    let source = "contract C { event Swept(address to); uint256 public calls;
+        function sweep(address to) external {
+            if (keccak256(abi.encode(to)) == bytes32(uint256(1))) emit Swept(to);
+            calls++;
+        } }";
+    assert_eq!(
+        audit(source, &[("Swept(address to)", "Swept(address indexed to)")]).abi_changes,
+        ["event Swept changed from `Swept(address)` to `Swept(address indexed)`"]
+    );
+}

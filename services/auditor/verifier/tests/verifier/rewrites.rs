@@ -30,6 +30,11 @@ fn parse(fixture: &str) -> (&str, Vec<Rewrite<'_>>) {
 }
 
 fn judge(name: &str, settings: serde_json::Value) {
+    let faults = faults_of(name, settings);
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+fn faults_of(name: &str, settings: serde_json::Value) -> Vec<String> {
     let path = format!("{}/tests/fixtures/{name}.sol", env!("CARGO_MANIFEST_DIR"));
     let fixture = std::fs::read_to_string(path).unwrap();
     let (source, rewrites) = parse(&fixture);
@@ -66,7 +71,7 @@ fn judge(name: &str, settings: serde_json::Value) {
             }
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    faults
 }
 
 #[test]
@@ -117,7 +122,8 @@ fn an_old_compiler_without_the_optimizer() {
 #[test]
 #[ignore = "slow: run by tests/run --full"]
 fn code_built_via_ir() {
-    for name in ["Ledger", "Pool", "Roster", "Board", "Codec", "Nursery", "Shelf"] {
-        judge(name, json!({"optimizer": {"enabled": true, "runs": 200}, "viaIR": true}));
-    }
+    let settings = json!({"optimizer": {"enabled": true, "runs": 200}, "viaIR": true});
+    let names = ["Ledger", "Pool", "Roster", "Board", "Codec", "Nursery", "Shelf"];
+    let faults = names.map(|name| faults_of(name, settings.clone())).concat();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
