@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 
 use gaswise_schemas::job::AuditJob;
-use gaswise_testkit::{Anvil, client, eventually, get, kafka_hosts};
+use gaswise_testkit::{Anvil, Process, client, eventually, get, kafka_hosts};
 use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 
@@ -57,16 +57,46 @@ fn a_source_of_several_megabytes_is_audited_once_and_a_broken_one_fails_with_its
     assert_eq!(cluster.events::<AuditJob>().len(), 2);
 }
 
+/// An auditor whose `node`, which runs solc, is this shell script.
+fn auditor_with_node(cluster: &Cluster, stages: &str, script: &str) -> std::process::Command {
+    // Installs solc while `node` is still the real one.
+    crate::rig::Build::variant(0);
+    let (tools, mut command) = (cluster.folder("tools"), cluster.command(stages));
+    std::fs::create_dir_all(&tools).unwrap();
+    std::fs::write(tools.join("node"), format!("#!/bin/sh\n{script}\n")).unwrap();
+    std::fs::set_permissions(
+        tools.join("node"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    command
+        .env("PATH", format!("{}:/usr/bin:/bin", tools.display()))
+        .env("GASWISE_CACHE_DIR", &tools);
+    command.env("GASWISE_SOLC_DIR", gaswise_compiler::SolcConfig::from_env().solc_dir);
+    command
+}
+
 #[test]
-fn a_job_that_runs_too_long_fails_after_three_tries() {
-    let cluster = serving(None, "gateway,auditor", &["--audit-timeout", "1ms"]);
-    // A source that nothing has compiled before, so that no cache makes it quick.
-    let failed = outcome(
+fn a_job_that_hangs_fails_after_three_tries() {
+    let cluster = Cluster::new(None, &["--audit-timeout", "2s"]);
+    // It freezes the audit's whole process, so not even a partial report comes.
+    let _process = Process::start(&mut auditor_with_node(
         &cluster,
-        &submit(&cluster, format!("{VAULT} // {}", gaswise_testkit::unique_name())).1,
-    );
-    assert_eq!(failed["state"], "failed", "{failed}");
-    assert!(failed["reason"].as_str().unwrap().starts_with("gave up after 3 tries"), "{failed}");
+        "gateway,auditor",
+        "kill -STOP $PPID; sleep 100",
+    ));
+    cluster.wait_for("/readyz", |_| true);
+    let failed = outcome(&cluster, &submit(&cluster, VAULT).1);
+    assert_eq!(failed["reason"], "gave up after 3 tries: it ran past the limit of 2 s", "{failed}");
+}
+
+#[test]
+fn a_job_whose_compiler_never_answers_fails_too() {
+    let cluster = Cluster::new(None, &["--audit-timeout", "2s"]);
+    let _process =
+        Process::start(&mut auditor_with_node(&cluster, "gateway,auditor", "exec sleep 100"));
+    cluster.wait_for("/readyz", |_| true);
+    assert_eq!(outcome(&cluster, &submit(&cluster, VAULT).1)["state"], "failed");
 }
 
 #[test]
@@ -74,29 +104,13 @@ fn a_job_that_kills_its_worker_each_time_ends_as_failed() {
     let mut cluster = serving(None, "gateway", &[]);
     let submitted = submit(&cluster, VAULT).1;
     cluster.stop();
-    // A `node` that kills the worker which runs the audit that started it.
-    let tools = cluster.folder("tools");
-    std::fs::create_dir(&tools).unwrap();
-    std::fs::write(
-        tools.join("node"),
-        "#!/bin/sh\nwhile [ ! -s \"$0.pid\" ]; do sleep 0.1; done\nkill -KILL $(cat \"$0.pid\")\n",
-    )
-    .unwrap();
-    std::fs::set_permissions(
-        tools.join("node"),
-        std::os::unix::fs::PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
-    crate::rig::Build::variant(0);
-    let solc_dir = gaswise_compiler::SolcConfig::from_env().solc_dir;
+    let script = r#"while [ ! -s "$0.pid" ]; do sleep 0.1; done; kill -KILL $(cat "$0.pid")"#;
+    let (mut command, worker_id) =
+        (auditor_with_node(&cluster, "auditor", script), cluster.folder("tools/node.pid"));
     for _ in 0..3 {
-        std::fs::write(tools.join("node.pid"), "").unwrap();
-        let mut command = cluster.command("auditor");
-        command.env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
-        let mut worker = gaswise_testkit::Process::start(
-            command.env("GASWISE_CACHE_DIR", &tools).env("GASWISE_SOLC_DIR", &solc_dir),
-        );
-        std::fs::write(tools.join("node.pid"), worker.id().to_string()).unwrap();
+        std::fs::write(&worker_id, "").unwrap();
+        let mut worker = Process::start(&mut command);
+        std::fs::write(&worker_id, worker.id().to_string()).unwrap();
         assert_eq!(worker.wait().code(), None, "it was not killed");
     }
     cluster.start("gateway,auditor");

@@ -48,6 +48,10 @@ pub fn run_job_from_stdin(options: Options, library: Library) -> io::Result<()> 
     });
     let project = Project::from_bundle(&source).map_err(Error::from);
     let verdict = match project.and_then(|project| audit(project, &Solc::from_env(), &options)) {
+        // `done` is final, which a report with nothing in it must not be.
+        Ok(Audit { report, .. }) if !report.complete && report.contracts.is_empty() => {
+            Verdict::Broke(report.notes.join(" "))
+        }
         Ok(Audit { report, learned, .. }) => Verdict::Done { report: Box::new(report), learned },
         Err(error) if error.is_passing() => Verdict::Broke(error.to_string()),
         Err(error) => Verdict::Refused(error.to_string()),
