@@ -6,8 +6,7 @@ mod gateway;
 mod node;
 mod waiting;
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
+use gaswise_bus::now_ms;
 use gaswise_chain::{BadUrl, NodeError};
 use gaswise_schemas::advice::Advice;
 use gaswise_timing::{Question, answer};
@@ -52,8 +51,4 @@ pub fn advise(source: Source, question: &Question) -> Result<Advice, AdviceError
         Source::Gateway(gateway) => gateway.ask(question),
         Source::Node(mut node) => Ok(answer(&node.event(question)?, question, now_ms())),
     }
-}
-
-fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }

@@ -20,7 +20,7 @@ const FIRST_CONTACT: Duration = Duration::from_secs(10);
 enum News {
     /// From a node: the answer is worked out here, as time passes.
     Event(Box<AdviceEvent>),
-    /// From a gateway, with when it came.
+    /// From a gateway, with when it was asked for: its `wait_at_most_s` counts from then.
     Answer(Advice, Instant),
 }
 
@@ -89,7 +89,6 @@ fn listen(
     sender: &Sender<Result<News, AdviceError>>,
 ) -> Option<()> {
     let now = || question.after(started.elapsed());
-    let answered = |advice| News::Answer(advice, Instant::now());
     loop {
         match &mut source {
             Source::Node(node) => {
@@ -97,11 +96,14 @@ fn listen(
                 node.wait_for_head();
             }
             Source::Gateway(gateway) => {
-                let first = gateway.ask(&now());
+                let (asked, first) = (Instant::now(), gateway.ask(&now()));
                 let is_up = first.is_ok();
-                sender.send(first.map(answered)).ok()?;
+                sender.send(first.map(|advice| News::Answer(advice, asked))).ok()?;
+                // The server's clock for a stream starts late, by up to the time until its first answer.
+                let (opened, mut lag) = (Instant::now(), None);
                 for advice in is_up.then(|| gateway.stream(&now())).into_iter().flatten() {
-                    sender.send(Ok(answered(advice))).ok()?;
+                    let asked = Instant::now() - *lag.get_or_insert(opened.elapsed());
+                    sender.send(Ok(News::Answer(advice, asked))).ok()?;
                 }
                 thread::sleep(RETRY_PAUSE);
             }

@@ -21,6 +21,8 @@ const HEADROOM_S: f64 = 30.0;
 const WIDEST_HEADROOM: f64 = 20.0;
 /// The tip's multiple at the margin, where a refusal would miss the deadline.
 const URGENT_TIP: u128 = 2;
+/// However quick the blocks, a client needs this long to sign and send.
+const LEAST_MARGIN_S: f64 = 2.0;
 
 /// Whether to submit at `now_ms`, in Unix milliseconds, and with which fees.
 pub fn answer(event: &AdviceEvent, question: &Question, now_ms: u64) -> Advice {
@@ -60,9 +62,9 @@ pub fn answer(event: &AdviceEvent, question: &Question, now_ms: u64) -> Advice {
     let policy = decisions.map_or(Policy::Rank, |row| row.policy);
     let action = policies.get(&policy).map_or(decide(u32::MAX), |advice| advice.action);
 
-    let margin_s = f64::from(event.margin_blocks) * block_time_s;
+    let margin_s = ((f64::from(event.margin_blocks) + 1.0) * block_time_s).max(LEAST_MARGIN_S);
     let wait_at_most_s = match action {
-        Action::Wait => (question.remaining().as_secs_f64() - margin_s - block_time_s).max(0.0),
+        Action::Wait => (question.remaining().as_secs_f64() - margin_s).max(0.0),
         Action::Submit => 0.0,
     };
     let (saving_pct, wait_s) = match (action, reason, decisions) {
@@ -130,7 +132,15 @@ pub fn scoreboard(event: &AdviceEvent) -> Scoreboard {
 
 /// How many more blocks a request may let pass before its margin.
 pub(crate) fn blocks_left(remaining_s: f64, block_time_s: f64, margin_blocks: u32) -> u32 {
+    if remaining_s < LEAST_MARGIN_S {
+        return 0;
+    }
     whole_blocks(remaining_s, block_time_s).saturating_sub(margin_blocks)
+}
+
+/// What a submission at the margin pays beyond the usual tip. Every live saving is net of it.
+pub(crate) fn surcharge_gwei(tip_gwei: f64) -> f64 {
+    (URGENT_TIP - 1) as f64 * tip_gwei
 }
 
 pub(crate) fn whole_blocks(seconds: f64, block_time_s: f64) -> u32 {

@@ -72,7 +72,8 @@ impl Clients {
             }
             self.requests += 1.0;
             self.wait_s += (time(index) - time(first)) as f64;
-            self.paid += price(landing(index));
+            self.paid += price(landing(index))
+                + (advice.max_priority_fee_per_gas_wei.0 - event.tip_wei.0) as f64;
             self.at_once += price(landing(first));
             self.late += f64::from(time(landing(index)) > arrived + deadline_s);
             false

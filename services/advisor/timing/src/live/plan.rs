@@ -214,7 +214,16 @@ impl<'q> Bench<'q> {
             let requests = |run: &std::ops::Range<usize>| {
                 submissions(run.clone(), horizon, |block| decide(index, block - start))
             };
-            let tally: Tally = runs.iter().map(|run| self.market.tally(requests(run))).sum();
+            let mut urgent = 0.0;
+            let mut tally: Tally = (runs.iter())
+                .map(|run| {
+                    let count = |(arrival, block): &(usize, usize)| {
+                        urgent += f64::from(block - arrival == horizon as usize)
+                    };
+                    self.market.tally(requests(run).inspect(count))
+                })
+                .sum();
+            tally.paid += urgent * crate::answer::surcharge_gwei(self.tip_gwei);
             let wait_blocks = tally.per_request(tally.blocks_to_submit);
             Point { knob, wait_blocks, saving_pct: tally.saving_pct() }
         };

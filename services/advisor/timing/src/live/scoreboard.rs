@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Decisions;
 use crate::{
     Quote,
-    answer::{blocks_left, whole_blocks},
+    answer::{blocks_left, surcharge_gwei, whole_blocks},
     market::interpolate,
     policy::{rank, under_threshold},
     quote::newest,
@@ -187,21 +187,22 @@ impl Request<'_> {
     }
 
     fn follow(&self, submit_within: impl Fn(&Entry) -> u32) -> Totals {
+        let left = |index| {
+            blocks_left(DEADLINE_S - self.waited_s(index), self.block_time_s, self.margin_blocks)
+        };
         let submits = |(index, entry): (usize, &Entry)| {
-            let left = blocks_left(
-                DEADLINE_S - self.waited_s(index),
-                self.block_time_s,
-                self.margin_blocks,
-            );
-            left.min(entry.horizon) <= submit_within(entry)
+            left(index).min(entry.horizon) <= submit_within(entry)
         };
         let submission =
             self.entries.iter().enumerate().position(submits).unwrap_or(self.quotes.len() - 1);
         let landing = self.landing(submission);
+        let surcharge =
+            if left(submission) == 0 { surcharge_gwei(self.entries[0].tip_gwei) } else { 0.0 };
+        let paid = self.price(landing) + surcharge;
         Totals {
-            paid: self.price(landing),
+            paid,
             wait_s: self.waited_s(submission),
-            paid_more: u64::from(self.price(landing) > self.price(self.landing(0))),
+            paid_more: u64::from(paid > self.price(self.landing(0))),
             // A block's own time is the parent time of the next quote.
             late: u64::from(self.waited_s(landing + 1) > DEADLINE_S),
         }
