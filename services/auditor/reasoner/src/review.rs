@@ -105,10 +105,12 @@ impl Reasoner {
             if self.reasoner.is_dismissed() || self.proposers.iter().all(Member::is_dismissed) {
                 break;
             }
-            let Some(claims) = self.propose(code, &view, review) else {
-                let half = estimate_tokens(&code.show(&view)) / 2;
-                views.extend(self.split(code, &view, half));
-                continue;
+            let claims = match self.propose(code, &view, review) {
+                Ok(claims) => claims,
+                Err(smaller) => {
+                    views.extend(smaller);
+                    continue;
+                }
             };
             let hypotheses = self.calibrated(claims)?;
             self.run.hypotheses += hypotheses.len();
@@ -137,13 +139,13 @@ impl Reasoner {
         parts.views.into()
     }
 
-    /// Each model's hypotheses, or nothing if the view is too long for one of them.
+    /// Each model's hypotheses, or smaller views if this one is too long for one of them.
     fn propose(
         &mut self,
         code: &Code,
         view: &View,
         review: &Review,
-    ) -> Option<Vec<Vec<Hypothesis>>> {
+    ) -> Result<Vec<Vec<Hypothesis>>, VecDeque<View>> {
         let with_rewrites = self.settings.variant == Variant::NoSynthesis;
         let (messages, schema) =
             prompts::hypotheses(review.compiler, &code.show(view), with_rewrites);
@@ -154,14 +156,25 @@ impl Reasoner {
             let answers = asked.into_iter().map(|thread| thread.join());
             answers.map(|answer| answer.unwrap_or_else(|p| std::panic::resume_unwind(p))).collect()
         });
-        if answers.iter().any(|answer| matches!(answer, Err(gaswise_llm::Error::TooLong))) {
-            return None;
+        let refusing = self
+            .proposers
+            .iter()
+            .zip(&answers)
+            .find(|(_, answer)| matches!(answer, Err(gaswise_llm::Error::TooLong)));
+        if let Some(name) = refusing.map(|(member, _)| member.name().to_owned()) {
+            let smaller = self.split(code, view, estimate_tokens(&code.show(view)) / 2);
+            if !smaller.is_empty() {
+                return Err(smaller);
+            }
+            // The other model's answer still counts.
+            self.run.complete = false;
+            note(&mut self.run, &format!("{name}: even the smallest part is too long for it"));
         }
         let checked = answers.into_iter().zip(&self.proposers).map(|(answer, member)| {
             answer
                 .map_or(Vec::new(), |answer| answer.check(member.name(), code, view, &mut self.run))
         });
-        Some(checked.collect())
+        Ok(checked.collect())
     }
 
     /// The most confident come first, in case the budget ends.

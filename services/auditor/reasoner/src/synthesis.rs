@@ -134,6 +134,7 @@ impl Synthesis<'_> {
             let answer: Answer = match self.model.ask(&messages, &schema, self.budget) {
                 Ok(answer) => answer,
                 Err(error @ Error::TooLong) => {
+                    run.complete = false;
                     note(run, &format!("{}: {error}; lower --llm-context", self.model.name()));
                     break;
                 }

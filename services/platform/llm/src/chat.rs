@@ -42,7 +42,18 @@ impl Chat {
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no CMake")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // A redirect would carry source code to a host that nobody chose.
-        let http = Client::builder().redirect(Policy::none()).build();
+        let mut http = Client::builder().redirect(Policy::none());
+        let url = url::Url::parse(&model.endpoint).ok();
+        // So would a proxy, for a model that runs on this machine.
+        let is_local = match url.as_ref().and_then(url::Url::host) {
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            other => other == Some(url::Host::Domain("localhost")),
+        };
+        if is_local {
+            http = http.no_proxy();
+        }
+        let http = http.build();
         let http = http.map_err(|error| Error::Setting(format!("no HTTP client: {error}")))?;
         Ok(Self { model, settings, http, dialect: Mutex::default() })
     }
