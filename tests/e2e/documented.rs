@@ -9,8 +9,8 @@ use crate::{
     scripted_chat::{NAME, REASON, ScriptedChat, contract},
 };
 
-/// These build or test the project, or need Docker. `tests/run` and `tests/install` cover them.
-const NOT_RUN_HERE: [&str; 7] = ["cargo ", "tests/", "infra/", "docker ", "git ", "npm ", "cd "];
+/// These build or test the project, which `tests/run` and `tests/install` cover, or need Docker.
+const NOT_RUN_HERE: [&str; 4] = ["cargo ", "tests/", "infra/", "docker "];
 /// Hosts in the manual, which must never be called.
 const CHAT_SERVERS: [&str; 2] = ["http://localhost:11434/v1", "https://api.deepseek.com/v1"];
 
