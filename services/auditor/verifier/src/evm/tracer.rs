@@ -111,9 +111,13 @@ impl Tracer {
         *count += 1;
     }
 
+    fn is_authored(&self, site: Site) -> bool {
+        self.program.authored.get(site as usize) == Some(&true)
+    }
+
     /// Notes the site as the latest authored one, if it is authored.
     fn visit(&mut self, site: Site) -> bool {
-        let authored = self.program.authored.get(site as usize) == Some(&true);
+        let authored = self.is_authored(site);
         if authored {
             self.run.last_site = site;
         }
@@ -125,6 +129,7 @@ impl Tracer {
         let site = self.base.map(|base| base + pc as Site);
         let operand = |depth| interpreter.stack.peek(depth).unwrap_or_default();
         let address = interpreter.input.target_address;
+        let jump = || jump_decided(&interpreter.bytecode.bytes_slice()[pc..]);
         match (opcode, site) {
             (op::JUMPDEST, Some(site)) => self.hit(site),
             (op::JUMP, Some(site)) => drop(self.visit(site)),
@@ -138,24 +143,26 @@ impl Tracer {
                 }
             }
             (op::LT | op::GT | op::SLT | op::SGT | op::EQ | op::SUB | op::XOR, Some(site)) => {
-                self.compare(opcode, site, operand(0), operand(1));
+                self.compare(opcode, self.site_of_test(site, jump()), operand(0), operand(1));
             }
             // The optimizer turns `x != c` into a jump on `x + (-c)`.
-            (op::ADD, Some(site)) if decides_a_jump(&interpreter.bytecode.bytes_slice()[pc..]) => {
+            (op::ADD, Some(site)) if jump().is_some() => {
+                let site = self.site_of_test(site, jump());
                 for (constant, other) in [(operand(0), operand(1)), (operand(1), operand(0))] {
-                    if constant.bit_len() > 200 {
+                    if constant.bit_len() > 200 || constant == U256::ONE {
                         self.compare(opcode, site, other, constant.wrapping_neg());
                     }
                 }
             }
             // Unoptimized code also divides by powers of two, to unpack storage.
             (op::DIV, Some(site)) if operand(1).count_ones() > 1 || operand(1) == U256::from(2) => {
-                self.visit(site);
-                let (quotient, remainder) = operand(0).div_rem(operand(1));
-                push_bounded(
-                    &mut self.run.divisions,
-                    (self.run.last_site, [quotient.is_zero(), remainder.is_zero()]),
-                );
+                self.divide(site, operand(0), operand(1));
+            }
+            // The optimizer divides by shifting. Shifts by whole bytes only unpack.
+            (op::SHR, Some(site))
+                if operand(0) < U256::from(256) && operand(0).byte(0) % 8 != 0 =>
+            {
+                self.divide(site, operand(1), U256::ONE << operand(0));
             }
             (op::SLOAD, Some(site)) => {
                 self.visit(site);
@@ -186,6 +193,19 @@ impl Tracer {
             }
             _ => {}
         }
+    }
+
+    /// Code built via IR often maps only the jump to the source, and not its comparison.
+    fn site_of_test(&self, site: Site, jump: Option<usize>) -> Site {
+        let mut sites = [site].into_iter().chain(jump.map(|distance| site + distance as Site));
+        sites.find(|&site| self.is_authored(site)).unwrap_or(site)
+    }
+
+    fn divide(&mut self, site: Site, dividend: U256, divisor: U256) {
+        self.visit(site);
+        let (quotient, remainder) = dividend.div_rem(divisor);
+        let outcome = [quotient.is_zero(), remainder.is_zero()];
+        push_bounded(&mut self.run.divisions, (self.run.last_site, outcome));
     }
 
     fn compare(&mut self, opcode: u8, site: Site, left: U256, right: U256) {
@@ -272,13 +292,14 @@ pub fn forwards_gas(opcode: u8) -> bool {
     matches!(opcode, op::CALL | op::CALLCODE | op::DELEGATECALL | op::STATICCALL)
 }
 
-fn decides_a_jump(code: &[u8]) -> bool {
-    matches!(
-        code,
-        [_, op::PUSH1, _, op::JUMPI, ..]
-            | [_, op::PUSH2, _, _, op::JUMPI, ..]
-            | [_, op::PUSH3, _, _, _, op::JUMPI, ..]
-    )
+/// How far ahead the jump lies, if the first instruction's result decides one.
+fn jump_decided(code: &[u8]) -> Option<usize> {
+    let push = 1 + code.iter().skip(1).take_while(|&&opcode| opcode == op::ISZERO).count();
+    let width = match *code.get(push)? {
+        opcode @ op::PUSH1..=op::PUSH3 => usize::from(opcode - op::PUSH0),
+        _ => return None,
+    };
+    Some(push + 1 + width).filter(|&jump| code.get(jump) == Some(&op::JUMPI))
 }
 
 fn push_bounded<T>(log: &mut Vec<T>, entry: T) {
@@ -302,6 +323,7 @@ static WATCHED: [bool; 256] = {
         op::XOR,
         op::ADD,
         op::DIV,
+        op::SHR,
         op::SLOAD,
         op::SSTORE,
         op::TSTORE,
