@@ -1,6 +1,6 @@
 //! `audit` and `eval` with scripted chat models, and the real embedder, compiler and verifier.
 
-use std::{fs, net::TcpListener, path::PathBuf};
+use std::{fs, net::TcpListener, path::PathBuf, process::Command};
 
 use axum::{http::StatusCode, response::IntoResponse};
 use gaswise_schemas::report::{Consent, Finding, ModelRun, Origin, Report, Status};
@@ -28,14 +28,16 @@ impl Desk {
         self.0.path().join("case/src/Payroll.sol")
     }
 
+    fn command(&self, words: &[&str], options: &[String]) -> Command {
+        let mut command = crate::gaswise();
+        command.current_dir(&self.0).args(words).args(options);
+        command.env("GASWISE_KB_DIR", "kb").env("GASWISE_LLM_CACHE", "answers");
+        command
+    }
+
     /// The exit code, and stdout.
     fn run(&self, words: &[&str], options: &[String]) -> (i32, String) {
-        let mut command = crate::gaswise();
-        command
-            .current_dir(&self.0)
-            .env("GASWISE_KB_DIR", "kb")
-            .env("GASWISE_LLM_CACHE", "answers");
-        let output = command.args(words).args(options).output().unwrap();
+        let output = self.command(words, options).output().unwrap();
         eprint!("{}", String::from_utf8_lossy(&output.stderr));
         (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
     }
@@ -157,6 +159,7 @@ fn a_failing_model_costs_only_its_own_findings_and_the_report_says_why() {
     let desk = Desk::new();
     let chat = ScriptedChat::start(|question| match question.model.as_str() {
         "limited" => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response(),
+        "cramped" => (StatusCode::BAD_REQUEST, "maximum context length").into_response(),
         "garbage" => say("Sure! Here is a poem."),
         "a" => propose(NAME, REASON, 0.9),
         _ => rewrite(CURE),
@@ -170,6 +173,7 @@ fn a_failing_model_costs_only_its_own_findings_and_the_report_says_why() {
         (format!("slow@http://{}/v1", silent.local_addr().unwrap()), "slow: no answer within 3s"),
         ("limited".into(), "limited: HTTP 429"),
         ("garbage".into(), "garbage: malformed answer"),
+        ("cramped".into(), "cramped: even the smallest part is too long"),
     ] {
         let options = [format!("--llm-url={}", chat.url()), format!("--llm-models=a,{model}")];
         let (findings, run) =
@@ -236,6 +240,16 @@ fn a_contract_is_split_again_when_the_server_finds_it_too_long() {
     let (findings, run) = desk.audit(&chat.options(), &[]);
     assert!(run.complete && chat.asked("a").len() > 2, "{run:?}");
     assert_eq!((findings.len(), findings[0].status), (1, Status::Verified));
+}
+
+#[test]
+fn a_local_model_is_not_reached_through_a_proxy() {
+    let (desk, chat) = (Desk::new(), ScriptedChat::agreeing(NAME, REASON));
+    let mut command = desk.command(&["audit", "case", "--format=json"], &chat.options());
+    command.env("http_proxy", format!("http://127.0.0.1:{}", gaswise_testkit::free_port()));
+    let output = command.env_remove("no_proxy").env_remove("NO_PROXY").output().unwrap();
+    let run = serde_json::from_slice::<Report>(&output.stdout).unwrap().models.unwrap();
+    assert!(run.complete && !chat.asked("a").is_empty(), "{run:?}");
 }
 
 #[test]

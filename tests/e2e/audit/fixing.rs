@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use gaswise_schemas::report::{Consent, Status};
-use gaswise_testkit::solidity::{contents, fixture, project, write};
+use gaswise_testkit::solidity::{contents, fixture, project};
 
 use super::{ALLOW_ALL, METER, audit, finding, read, report, verify};
 
@@ -44,26 +44,6 @@ fn a_byte_order_mark_and_windows_line_ends_stay() {
     assert_eq!(fixed.matches('\n').count(), fixed.matches("\r\n").count());
 }
 
-/// The heir is built with other settings, so the rules do not see it beside its base.
-#[test]
-fn an_edit_that_breaks_an_heir_elsewhere_is_rejected() {
-    let folder = fixture("ledger");
-    let config = "[profile.default]\nsolc = '0.8.30'\noptimizer = true\nevm_version = 'cancun'\n\
-        additional_compiler_profiles = [{ name = 'tests', optimizer_runs = 1 }]\n\
-        compilation_restrictions = [{ paths = 'test/**', optimizer_runs = 1 }]";
-    write(folder.path().join("foundry.toml"), config);
-    write(
-        folder.path().join("test/Harness.sol"),
-        "import '../src/Owned.sol'; contract Harness is Owned { function set(address to) external { owner = to; } }",
-    );
-    let before = contents(folder.path());
-    let report = report(&folder, &["--fix", ALLOW_ALL, "--rule=immutable-variable"]);
-    let finding = finding(&report, "immutable-variable");
-    assert_eq!((finding.status, finding.compiled), (Status::Rejected, Some(false)));
-    assert!(finding.reason.as_ref().unwrap().contains("test/Harness.sol"));
-    assert_eq!(contents(folder.path()), before);
-}
-
 #[test]
 fn code_that_reads_its_own_gas_or_hash_is_never_fixed() {
     for probe in ["gasleft() % 2 == 0", "uint256(address(this).codehash) % 2 == 0"] {
@@ -79,12 +59,21 @@ fn code_that_reads_its_own_gas_or_hash_is_never_fixed() {
 }
 
 #[test]
-fn a_loose_files_neighbour_that_writes_a_variable_keeps_it_in_storage() {
-    let folder = fixture("ledger");
-    let base = read(folder.path().join("src/Owned.sol"));
-    let heir = "import './Owned.sol'; contract Heir is Owned { function set(address to) external { owner = to; } }";
-    let folder = project(&[("Owned.sol", &base), ("Heir.sol", heir)]);
-    let report =
-        report(folder.path().join("Owned.sol"), &["--no-verify", "--rule=immutable-variable"]);
-    assert_eq!(report.findings, []);
+fn a_lock_that_stores_other_values_needs_the_layout_consent() {
+    let source = "pragma solidity 0.8.30;
+        contract Gate {
+            uint256 private shut;
+            function pass(address to) external {
+                require(shut == 0);
+                shut = 1;
+                (bool ok,) = to.call('');
+                shut = 0;
+                require(ok);
+            }
+        }";
+    let folder = project(&[("Gate.sol", source)]);
+    let report = report(&folder, &["--fix", "--rule=zero-one-lock"]);
+    let lock = finding(&report, "zero-one-lock");
+    assert_eq!((lock.status, &lock.needs[..]), (Status::Verified, &[Consent::Layout][..]));
+    assert_eq!(read(folder.path().join("Gate.sol")), source);
 }

@@ -3,6 +3,7 @@
 mod cases;
 mod faults;
 mod fixing;
+mod heirs;
 mod output;
 mod real;
 mod targets;
