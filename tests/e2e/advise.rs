@@ -11,7 +11,7 @@ use std::{
 };
 
 use axum::{Json, Router, extract::Query, http::StatusCode, routing::get};
-use gaswise_testkit::{Anvil, Process, Server, eventually, fees, free_port};
+use gaswise_testkit::{Anvil, Fault, Process, Server, UnreliableNode, eventually, fees, free_port};
 use serde_json::{Value, json};
 
 use crate::gaswise;
@@ -62,6 +62,18 @@ fn rank_from_a_node_waits_on_a_high_fee_and_submits_on_a_low_one() {
         refusal(&format!("advise --chain-id 1 --rpc-url {}", anvil.url))
             .contains("on chain 31337, not 1")
     );
+}
+
+#[test]
+fn a_node_that_gives_little_fee_history_at_once_leads_to_the_same_advice() {
+    let anvil = dear_chain();
+    let node = UnreliableNode::start(&anvil.url);
+    node.set(Fault::ShortHistory(32));
+    let [capped, whole] =
+        [&node.url, &anvil.url].map(|url| advice(&format!("advise --rpc-url {url}")));
+    for field in ["block", "action", "base_fee_wei"] {
+        assert_eq!(capped[field], whole[field]);
+    }
 }
 
 #[test]

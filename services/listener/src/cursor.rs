@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 const FORMAT_VERSION: u32 = 1;
 /// The deepest reorg whose common ancestor is found exactly.
 const KEPT_HASHES: usize = 1024;
+const GENESIS: &str = "genesis block";
 const SAVE_SPENT_EVERY: Duration = Duration::from_secs(10);
 const SAVES_PER_CHECKPOINT: u32 = 60;
 
@@ -105,6 +106,17 @@ impl CursorStore {
         self.checkpoints.put(&mut txn, "newest", &checkpoint)?;
         txn.commit()?;
         Ok(checkpoint.cursor)
+    }
+
+    pub(crate) fn note_genesis(&self, node: &Node) -> Result<(), StageError> {
+        if self.store.pinned(GENESIS)?.is_some() { Ok(()) } else { self.check_genesis(node) }
+    }
+
+    /// Tells a development chain that was started afresh from a node that is far behind. Not
+    /// every node has block 0.
+    pub(crate) fn check_genesis(&self, node: &Node) -> Result<(), StageError> {
+        let Ok(hash) = node.genesis_hash() else { return Ok(()) };
+        Ok(self.store.pin(GENESIS, &hash.to_string())?)
     }
 
     /// Counts the calls made today before a restart against the node's budget.

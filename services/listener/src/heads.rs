@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use gaswise_bus::{Condition, Context, Message, StageError, now_ms};
-use gaswise_chain::{FeeHistory, Node, NodeError, NodeHeader};
+use gaswise_chain::{FEE_HISTORY_LENGTHS, FeeHistory, Node, NodeError, NodeHeader};
 use gaswise_schemas::{
     Wei,
     block::{BlockEvent, BlockRow, BlockSource, Header},
@@ -20,8 +20,6 @@ use crate::{
 
 /// Real headers at a first start: they give the block time, and hashes to find a reorg by.
 const FIRST_HEADERS: u64 = 16;
-/// Nodes cap fee history at different lengths.
-const FEE_HISTORY_TRIES: [u64; 3] = [1024, 256, 32];
 const BATCH_BLOCKS: u64 = 128;
 /// Covers blocks that arrive between the call for the head and the call for its fees.
 const FEE_HISTORY_SLACK: u64 = 4;
@@ -29,6 +27,9 @@ const ROWS_FOR_FEE_RULE: usize = 512;
 /// A WebSocket node is asked this often even when it announces nothing.
 const SUBSCRIBED_POLL: Duration = Duration::from_secs(3);
 const STALLED_AFTER: Duration = Duration::from_secs(60);
+/// A node whose head is more than this many blocks below the published one gets less time.
+const LAG_BLOCKS: u64 = 4;
+const LAGGING_STALLED_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 pub struct HeadOptions {
@@ -56,12 +57,14 @@ pub fn follow_heads(
     let chain_id = store.chain_id;
     let mut follower = HeadFollower {
         context,
+        store,
         node,
         options,
         chain_id,
         cursor,
         rows: Vec::new(),
         moved: Instant::now(),
+        lags: false,
     };
     let mut started = Some(started);
     loop {
@@ -74,6 +77,7 @@ pub fn follow_heads(
                     follower.cursor.tip.unwrap_or(0)
                 );
                 started();
+                store.note_genesis(node)?;
             }
             if options.stop_at_head {
                 return Ok(());
@@ -92,6 +96,7 @@ enum Progress {
 
 struct HeadFollower<'a> {
     context: &'a Context,
+    store: &'a CursorStore,
     node: &'a Node,
     options: HeadOptions,
     chain_id: u64,
@@ -100,6 +105,7 @@ struct HeadFollower<'a> {
     rows: Vec<BlockRow>,
     /// When the last header was published.
     moved: Instant,
+    lags: bool,
 }
 
 impl HeadFollower<'_> {
@@ -107,12 +113,16 @@ impl HeadFollower<'_> {
         let head = self.node.head().map_err(passing)?;
         let received_at_ms = now_ms();
         let newest = head.row.number;
+        let lags = self.cursor.tip.is_some_and(|tip| tip.saturating_sub(newest) > LAG_BLOCKS);
+        let lagged = std::mem::replace(&mut self.lags, lags);
         if self.cursor.tip.is_some_and(|tip| newest <= tip) {
             // An older head is a lagging node, not a reorg: only a different hash is.
-            if self.cursor.hashes.get(&newest).is_none_or(|known| *known == head.hash) {
-                return Ok(Progress::AtHead);
+            match self.cursor.hashes.get(&newest) {
+                Some(known) if *known != head.hash => return self.roll_back(head),
+                None if lags && !lagged => self.store.check_genesis(self.node)?,
+                _ => {}
             }
-            return self.roll_back(head);
+            return Ok(Progress::AtHead);
         }
 
         let first = self.first_to_fetch(newest)?;
@@ -198,7 +208,7 @@ impl HeadFollower<'_> {
     fn history_before(&self, first: &NodeHeader, head: u64) -> Result<Vec<Header>, StageError> {
         let Some(newest) = first.row.number.checked_sub(1) else { return Ok(Vec::new()) };
         let mut history = Vec::new();
-        for count in FEE_HISTORY_TRIES {
+        for count in FEE_HISTORY_LENGTHS {
             history = self.fee_history(count, Some(newest))?;
             if !history.is_empty() {
                 break;
@@ -258,11 +268,14 @@ impl HeadFollower<'_> {
         Ok(headers)
     }
 
-    /// Headers go out without it if the node refuses.
+    /// Headers go out without it if the node refuses, or takes too long.
     fn fee_history(&self, count: u64, newest: Option<u64>) -> Result<Vec<FeeHistory>, StageError> {
         match self.node.fee_history(count, newest) {
             Err(
-                NodeError::Refused(cause) | NodeError::Unsupported(cause) | NodeError::Busy(cause),
+                NodeError::Refused(cause)
+                | NodeError::Unsupported(cause)
+                | NodeError::Busy(cause)
+                | NodeError::Unreachable(cause),
             ) => {
                 self.context.health.report("fee-history", Condition::Degraded(cause));
                 Ok(Vec::new())
@@ -283,7 +296,7 @@ impl HeadFollower<'_> {
     }
 
     fn notice_a_stall(&mut self) {
-        if self.moved.elapsed() > STALLED_AFTER {
+        if self.moved.elapsed() > if self.lags { LAGGING_STALLED_AFTER } else { STALLED_AFTER } {
             let tip = self.cursor.tip.unwrap_or(0);
             self.context
                 .health

@@ -66,6 +66,52 @@ fn a_second_url_takes_over_unless_it_is_of_another_chain() {
 }
 
 #[test]
+fn a_second_url_takes_over_from_a_node_that_answers_null_or_is_far_behind() {
+    let anvil = Anvil::start(&[]);
+    anvil.mine(10);
+    for fault in [Fault::Null, Fault::OldHead(1)] {
+        let first = UnreliableNode::start(&anvil.url);
+        let mut cluster =
+            Cluster::started(None, &["--rpc-url", &first.url, "--rpc-url", &anvil.url]);
+        cluster.advice_at(anvil.head());
+        first.set(fault);
+        anvil.mine(3);
+        cluster.advice_at(anvil.head());
+        assert!(cluster.stop().contains(&format!("the node at {} takes over", anvil.url)));
+    }
+}
+
+#[test]
+fn a_development_chain_that_was_started_afresh_is_refused() {
+    let [old, new] = ["1700000000", "1700000001"].map(|time| Anvil::start(&["--timestamp", time]));
+    old.mine(100);
+    let cluster = Cluster::new(None, &["--exit-when-done", "--rpc-url"]);
+    assert!(cluster.command("listener").arg(&old.url).output().unwrap().status.success());
+    let said = refusal(cluster.command("listener").arg(&new.url));
+    assert!(said.contains("genesis block") && said.contains("--data-dir"), "{said}");
+}
+
+#[test]
+#[ignore = "slow: run by tests/run --full"]
+fn blocks_that_the_node_has_pruned_are_counted_and_hold_up_no_later_ones() {
+    let anvil = Anvil::start(&[]);
+    let node = UnreliableNode::start(&anvil.url);
+    let old =
+        Vec::from_iter((0..30).map(|_| anvil.send(0, None, "0x60015ff3")["blockHash"].take()));
+    node.set(Fault::Pruned(old));
+    anvil.mine(100);
+    let recent = anvil.deploy("0x60015ff3");
+    let cluster = Cluster::started(None, &["--rpc-url", &node.url, "--from-block", "1"]);
+    eventually("the first block's tries", || {
+        (node.calls("eth_getBlockReceipts") > 12).then_some(())
+    });
+    cluster.contract_in(&recent, "no-source");
+    assert_eq!(cluster.contracts("").len(), 1);
+    let skipped = r#"gaswise_skipped_blocks_total{chain="31337",work="deployments"} 30"#;
+    assert!(cluster.metrics().contains(skipped));
+}
+
+#[test]
 fn a_node_without_fee_history_and_with_a_dead_spare_still_gives_the_next_base_fee() {
     let anvil = Anvil::start(&[]);
     let node = UnreliableNode::start(&anvil.url);

@@ -27,6 +27,10 @@ pub enum Fault {
     Flaky,
     /// An empty list for receipts and traces.
     Short,
+    /// No receipts or traces of the blocks with these hashes.
+    Pruned(Vec<Value>),
+    /// An error for fee history of more blocks than this.
+    ShortHistory(u64),
     /// Methods that start with any of these do not exist.
     Lacks(&'static [&'static str]),
 }
@@ -98,6 +102,18 @@ fn respond(fault: &Fault, upstream: &str, uri: &Uri, mut request: Value) -> Resp
             return answer("result", Value::Null);
         }
         Fault::Short if lists => return answer("result", json!([])),
+        Fault::Pruned(hashes) if lists && hashes.contains(&request["params"][0]) => {
+            return match method.contains("trace") {
+                true => answer("error", json!({"code": -32000, "message": "missing trie node"})),
+                false => answer("result", Value::Null),
+            };
+        }
+        Fault::ShortHistory(most) if method == "eth_feeHistory" => {
+            let count = request["params"][0].as_str().unwrap_or_default().trim_start_matches("0x");
+            if u64::from_str_radix(count, 16).is_ok_and(|count| count > *most) {
+                return answer("error", json!({"code": -32602, "message": "range too large"}));
+            }
+        }
         Fault::Lacks(prefixes) if prefixes.iter().any(|prefix| method.starts_with(prefix)) => {
             return answer("error", json!({"code": -32601, "message": "Method not found"}));
         }

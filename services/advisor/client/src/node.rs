@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gaswise_chain::{FeeHistory, Node, NodeError, NodeHeader, NodeLimits};
+use gaswise_chain::{FEE_HISTORY_LENGTHS, FeeHistory, Node, NodeError, NodeHeader, NodeLimits};
 use gaswise_schemas::{
     advice::AdviceEvent,
     block::{BlockSource, Header},
@@ -14,8 +14,6 @@ use gaswise_timing::{
 
 use crate::{AdviceError, now_ms};
 
-/// The most blocks that one call for fee history gives.
-const PAGE_BLOCKS: u64 = 1024;
 /// A long deadline asks for this many of itself in history, within a number of calls.
 const HISTORY: (f64, u64) = (6.0, 48);
 /// The block time is taken from this many headers.
@@ -30,13 +28,16 @@ pub struct RankFromNode {
     chain_id: Option<u64>,
     headers: BTreeMap<u64, Header>,
     latest: Option<AdviceEvent>,
+    /// The most blocks that one call for fee history gives.
+    page_blocks: u64,
 }
 
 impl RankFromNode {
     /// Later URLs take over when the first fails. A node on another chain than `chain_id` is refused.
     pub fn new(urls: &[String], chain_id: Option<u64>) -> Result<Self, AdviceError> {
         let node = Node::new(urls, NodeLimits::default())?;
-        Ok(Self { node, chain_id, headers: BTreeMap::new(), latest: None })
+        let page_blocks = FEE_HISTORY_LENGTHS[0];
+        Ok(Self { node, chain_id, headers: BTreeMap::new(), latest: None, page_blocks })
     }
 
     /// The advice at the node's head.
@@ -74,8 +75,15 @@ impl RankFromNode {
         question: &Question,
     ) -> Result<(), NodeError> {
         let number = head.row.number;
-        let unseen = self.latest.as_ref().map_or(u64::MAX, |event| number - event.block);
-        self.fetch(chain_id, unseen.saturating_add(REORG_BLOCKS).min(PAGE_BLOCKS), number)?;
+        if let Some(unseen) = self.latest.as_ref().map(|event| number - event.block) {
+            self.fetch(
+                chain_id,
+                unseen.saturating_add(REORG_BLOCKS).min(self.page_blocks),
+                number,
+            )?;
+        } else {
+            self.fetch_first_page(chain_id, number)?;
+        }
         let Some(newest) = self.headers.get_mut(&number) else {
             return Err(NodeError::Missing(format!(
                 "the node has no fee history for block {number}"
@@ -97,11 +105,23 @@ impl RankFromNode {
             let older = self.headers.keys().next().and_then(|oldest| oldest.checked_sub(1));
             let Some(older) = older.filter(|_| (self.headers.len() as f64) < wanted) else { break };
             // Many nodes keep only recent fee history; the deadline then rounds down further.
-            if !matches!(self.fetch(chain_id, PAGE_BLOCKS, older), Ok(1..)) {
+            if !matches!(self.fetch(chain_id, self.page_blocks, older), Ok(1..)) {
                 break;
             }
         }
         Ok(())
+    }
+
+    fn fetch_first_page(&mut self, chain_id: u64, newest: u64) -> Result<(), NodeError> {
+        let mut outcome = Ok(());
+        for length in FEE_HISTORY_LENGTHS {
+            self.page_blocks = length;
+            outcome = self.fetch(chain_id, length, newest).map(drop);
+            if !matches!(outcome, Err(NodeError::Refused(_) | NodeError::Unsupported(_))) {
+                break;
+            }
+        }
+        outcome
     }
 
     /// Stores up to `count` blocks of fee history that end at `newest`, and says how many.

@@ -4,6 +4,7 @@
 
 mod proxies;
 mod search;
+mod tries;
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -30,6 +31,8 @@ const FORMAT_VERSION: u32 = 1;
 const MAX_UNSCANNED_BLOCKS: u64 = 1_000_000;
 /// How many blocks back a creation can be retracted.
 const RETRACTABLE_BLOCKS: u64 = 4096;
+/// Only a block this far below the newest may be taken for pruned.
+const UNPRUNED_BLOCKS: u64 = 64;
 /// Empty blocks are cheap, so a step searches several.
 const BLOCKS_PER_STEP: usize = 16;
 
@@ -37,7 +40,7 @@ pub struct DeploymentScanner {
     chain_id: u64,
     search: Search,
     proxies: Proxies,
-    /// A block waits here until the node answers for it, or a rollback drops it.
+    /// A block waits here until the node answers for it or has pruned it, or a rollback drops it.
     unscanned: Database<Number, Json<B256>>,
     /// Found, and committed a step before they are published: after any crash, whatever may have
     /// reached the topic is known here, so a reorg can retract it.
@@ -95,7 +98,9 @@ impl DeploymentScanner {
     /// Asks the node first and writes afterwards, so a failure leaves the block as it was.
     fn scan(&mut self, number: u64, hash: B256, step: &mut Step) -> Result<bool, StageError> {
         let block = self.search.block(hash)?;
-        let mut found = self.search.creations(&block)?;
+        let newest = self.unscanned.last(&step.txn)?;
+        let far_newer = newest.filter(|(newest, _)| newest - number > UNPRUNED_BLOCKS);
+        let mut found = self.search.creations(&block, far_newer.map(|(_, hash)| hash))?;
         let created: Vec<Deployment> =
             found.iter().map(|(deployment, _)| deployment.clone()).collect();
         for address in self.search.watched() {

@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::{RETRACTABLE_BLOCKS, search::Search};
 use crate::passing;
 
-/// A beacon's upgrade can touch thousands of proxies; they are spread over blocks.
-const DOUBTED_PER_BLOCK: usize = 256;
+/// A beacon's upgrade can touch thousands of proxies; they are spread over blocks. At four calls
+/// each, these fit in what a tight daily budget saves up for one block.
+const DOUBTED_PER_BLOCK: usize = 96;
 
 #[derive(Serialize, Deserialize)]
 struct Proxy {

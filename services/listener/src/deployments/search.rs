@@ -7,13 +7,13 @@ use gaswise_bus::{Condition, Health, StageError};
 use gaswise_chain::{Creation, Node, NodeError, NodeHeader, Route, TraceApi};
 use gaswise_schemas::contract::Deployment;
 
-use crate::passing;
+use super::tries::{Tries, is_denial};
+use crate::{metrics::METRICS, passing};
 
 const TRACES: &str = "traces";
+const RECEIPTS: &str = "receipts";
 /// A node that lacked both trace APIs is asked again after this many blocks: its plan may change.
 const BLOCKS_BEFORE_ASKING_AGAIN: u32 = 100;
-/// Failed tries at one block's traces, over a minute or so, before its receipts must do.
-const TRACE_TRIES: u32 = 20;
 /// Watched addresses without code are asked about on every so many blocks, since most are senders.
 const WATCH_EVERY_BLOCKS: u32 = 1000;
 
@@ -37,7 +37,8 @@ pub struct Search {
     /// Blocks begun since the process started, and the hash of the one in hand.
     blocks: u32,
     in_hand: B256,
-    failed_tries: u32,
+    traces: Tries,
+    receipts: Tries,
 }
 
 impl Search {
@@ -57,7 +58,8 @@ impl Search {
             apis: Vec::new(),
             blocks: 0,
             in_hand: B256::ZERO,
-            failed_tries: 0,
+            traces: Tries::default(),
+            receipts: Tries::default(),
         }
     }
 
@@ -69,7 +71,9 @@ impl Search {
             {
                 self.apis = vec![TraceApi::Parity, TraceApi::Geth];
             }
-            (self.in_hand, self.blocks, self.failed_tries) = (hash, self.blocks.wrapping_add(1), 0);
+            (self.in_hand, self.blocks) = (hash, self.blocks.wrapping_add(1));
+            self.traces.begin_block();
+            self.receipts.begin_block();
         }
         self.node.header_by_hash(hash).map_err(passing)
     }
@@ -83,14 +87,23 @@ impl Search {
         self.watch.iter().copied().filter(|_| self.blocks % WATCH_EVERY_BLOCKS == 1).collect()
     }
 
+    /// `far_newer` is the newest block, if this one is old enough to have been pruned.
     pub fn creations(
         &mut self,
         block: &NodeHeader,
+        far_newer: Option<B256>,
     ) -> Result<Vec<(Deployment, Route)>, StageError> {
         if block.transactions.is_empty() {
             return Ok(Vec::new());
         }
-        let mut creations = self.ask(block).map_err(passing)?;
+        let mut creations = match self.ask(block) {
+            Err(error) => {
+                return self.pass_over(error, far_newer).map(|()| Vec::new()).map_err(passing);
+            }
+            Ok(creations) => creations,
+        };
+        self.receipts.succeed();
+        self.health.recover(RECEIPTS);
         creations.retain(|creation| {
             let parties = [Some(creation.address), Some(creation.sender), creation.factory];
             self.watch.is_empty() || parties.into_iter().flatten().any(|party| self.watches(party))
@@ -164,6 +177,7 @@ impl Search {
         for api in self.apis.clone() {
             match self.node.creations_from_traces(block, api) {
                 Ok(creations) => {
+                    self.traces.succeed();
                     self.health.recover(TRACES);
                     return Ok(creations);
                 }
@@ -179,19 +193,32 @@ impl Search {
             }
         }
         if let Some(error) = failure {
-            self.failed_tries += 1;
-            if self.failed_tries < TRACE_TRIES {
+            if !self.traces.fail(&error) {
                 return Err(error);
             }
+            self.traces.give_up();
             let creations = self.node.creations_from_receipts(block)?;
             self.fall_back(&error.to_string());
-            crate::metrics::METRICS
-                .skipped
-                .with_label_values(&[&self.chain_id.to_string(), TRACES])
-                .inc();
+            self.count_skipped(TRACES);
             return Ok(creations);
         }
         self.node.creations_from_receipts(block)
+    }
+
+    /// Gives up on an old block if the node keeps denying it, and yet serves a new one.
+    fn pass_over(&mut self, error: NodeError, far_newer: Option<B256>) -> Result<(), NodeError> {
+        let spent = is_denial(&error) && self.receipts.fail(&error);
+        let Some(newer) = far_newer.filter(|_| spent) else { return Err(error) };
+        self.node.creations_from_receipts(&self.node.header_by_hash(newer)?)?;
+        self.receipts.give_up();
+        let message = format!("old blocks are not searched, since they seem pruned: {error}");
+        self.health.report(RECEIPTS, Condition::Degraded(message));
+        self.count_skipped("deployments");
+        Ok(())
+    }
+
+    fn count_skipped(&self, work: &str) {
+        METRICS.skipped.with_label_values(&[&self.chain_id.to_string(), work]).inc();
     }
 
     fn fall_back(&self, cause: &str) {

@@ -9,7 +9,8 @@ mod rate;
 mod service_url;
 
 pub use node::{
-    Creation, FeeHistory, Node, NodeError, NodeHeader, NodeLimits, Route, Spent, TraceApi,
+    Creation, FEE_HISTORY_LENGTHS, FeeHistory, Node, NodeError, NodeHeader, NodeLimits, Route,
+    Spent, TraceApi,
 };
 pub use rate::Rate;
 pub use service_url::{BadUrl, ServiceUrl};

@@ -11,6 +11,8 @@ use super::{Node, NodeError};
 
 /// The percentile of each block's tips that fee history is asked for.
 const TIP_PERCENTILE: u8 = 50;
+/// How many blocks of fee history to ask for, until a node answers: their caps differ.
+pub const FEE_HISTORY_LENGTHS: [u64; 3] = [1024, 256, 32];
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "WireHeader")]
@@ -106,6 +108,10 @@ impl Node {
     /// The newest header.
     pub fn head(&self) -> Result<NodeHeader, NodeError> {
         self.block_on(self.header(None))
+    }
+
+    pub fn genesis_hash(&self) -> Result<B256, NodeError> {
+        Ok(self.block_on(self.header(Some(0)))?.hash)
     }
 
     /// The headers with these numbers. A reorg between two calls can leave them unlinked.

@@ -14,7 +14,7 @@ use std::{
 };
 
 use alloy_primitives::U64;
-pub use blocks::{FeeHistory, NodeHeader};
+pub use blocks::{FEE_HISTORY_LENGTHS, FeeHistory, NodeHeader};
 pub use creations::{Creation, TraceApi};
 use endpoint::Endpoint;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -172,7 +172,8 @@ impl Node {
         .await
     }
 
-    /// If every URL fails, the error is that of the one in use: a spare's would mislead.
+    /// If every URL fails or answers null, the outcome is that of the one in use: a spare's would
+    /// mislead.
     async fn call_any<T: DeserializeOwned>(
         &self,
         method: &'static str,
@@ -181,19 +182,24 @@ impl Node {
         let endpoints = &self.shared.endpoints;
         let first = self.first_choice();
         let error = match self.call_at(&endpoints[first], method, params).await {
-            Ok(answer) => return Ok(answer),
-            Err(error) => error,
+            Ok(Some(answer)) => return Ok(answer),
+            Ok(None) => None,
+            Err(error) => Some(error),
         };
         for index in (first + 1..endpoints.len()).chain(0..first) {
-            if let Ok(answer) = self.call_at(&endpoints[index], method, params).await {
+            if let Ok(Some(answer)) = self.call_at(&endpoints[index], method, params).await {
                 // A node that only lacks one method keeps its place.
-                if !self.background && !matches!(error, NodeError::Unsupported(_)) {
+                if !self.background && !matches!(error, Some(NodeError::Unsupported(_))) {
                     self.choose(index);
                 }
                 return Ok(answer);
             }
         }
-        Err(error)
+        error.map_or(Ok(()), Err)?;
+        T::deserialize(Value::Null).map_err(|_| {
+            let url = &endpoints[first].url;
+            NodeError::Unreachable(format!("the node at {url} answered null to {method}"))
+        })
     }
 
     async fn call_at<T: DeserializeOwned>(
