@@ -45,6 +45,8 @@ struct Shared {
 /// What the `/v1` routes read and write.
 struct Api {
     context: Context,
+    /// The stages that keep the views.
+    stages: [&'static str; 2],
     advice: AdviceBoard,
     audits: AuditView,
     streams: Arc<Semaphore>,
@@ -83,6 +85,7 @@ impl Gateway {
         let (audit_store, audits) = AuditView::open(&folder.join("audits"))?;
         self.0.api.get_or_init(|| Api {
             context: context.clone(),
+            stages: [advice_view.name(), audits.name()],
             advice: advice_view.board(),
             audits: audits.clone(),
             streams: Arc::new(Semaphore::new(MAX_STREAMS)),

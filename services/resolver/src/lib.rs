@@ -3,6 +3,7 @@
 //! It calls no node, and knows nothing of what an audit does.
 
 mod agenda;
+mod earlier;
 mod jobs;
 mod lookups;
 mod metrics;
@@ -10,7 +11,8 @@ mod registry;
 
 use std::{num::NonZeroUsize, path::Path, time::Duration};
 
-use gaswise_bus::{Health, Message, Record, Stage, StageError, Step, now_ms};
+use earlier::Earlier;
+use gaswise_bus::{Context, Health, Message, Record, Stage, StageError, Step, now_ms};
 use gaswise_explorer::{Explorers, Lookup};
 use gaswise_schemas::{
     Topic,
@@ -37,6 +39,7 @@ pub struct ResolverOptions {
 pub struct Resolver {
     chain_id: u64,
     registry: Registry,
+    earlier: Earlier,
     lookups: Lookups,
     jobs: Jobs,
 }
@@ -54,6 +57,7 @@ impl Resolver {
         let resolver = Self {
             chain_id: options.chain_id,
             registry: Registry::open(&store)?,
+            earlier: Earlier::open(&store)?,
             jobs: Jobs::open(&store, &options)?,
             lookups: Lookups::open(&store, options, explorers, health)?,
         };
@@ -61,7 +65,8 @@ impl Resolver {
     }
 
     fn sighted(&mut self, sighting: Sighting, step: &mut Step) -> Result<(), StageError> {
-        let family = self.registry.enrol(&sighting, step)?;
+        let earlier = self.earlier.audit_of(&step.txn, &sighting)?;
+        let family = self.registry.enrol(&sighting, earlier, step)?;
         if family.needs_source {
             let Sighting { deployment, implementation, code } = sighting;
             let deployer = deployment.deployer.unwrap_or(deployment.address);
@@ -113,6 +118,13 @@ impl Stage for Resolver {
 
     fn inputs(&self) -> &'static [Topic] {
         &[Topic::Deployments, Topic::Reports]
+    }
+
+    fn prepare(&mut self, context: &Context, store: &Store) -> Result<(), StageError> {
+        if !self.registry.is_empty(&*store.read()?)? {
+            return Ok(());
+        }
+        self.earlier.read(context, store, self.chain_id)
     }
 
     fn handle(&mut self, record: &Record, step: &mut Step) -> Result<(), StageError> {

@@ -62,8 +62,18 @@ impl Registry {
         })
     }
 
-    /// Puts a contract in the family of the code that it runs, and publishes its state.
-    pub fn enrol(&self, sighting: &Sighting, step: &mut Step) -> Result<Enrolled, StageError> {
+    pub fn is_empty(&self, txn: &RoTxn) -> Result<bool, StageError> {
+        Ok(self.fingerprints.is_empty(txn)?)
+    }
+
+    /// Puts a contract in the family of the code that it runs, and publishes its state. A family
+    /// without an audit takes the contract's `earlier` one.
+    pub fn enrol(
+        &self,
+        sighting: &Sighting,
+        earlier: Option<Audit>,
+        step: &mut Step,
+    ) -> Result<Enrolled, StageError> {
         let prints = fingerprints(&sighting.code);
         let mut known = None;
         for print in &prints {
@@ -75,6 +85,11 @@ impl Registry {
         }
         let address = sighting.deployment.address;
         self.leave(address, step)?;
+        if let Some(audit) = earlier
+            && self.family(&step.txn, id)?.audit.is_none()
+        {
+            self.cover(id, audit, step)?;
+        }
         let member = Member {
             deployment: sighting.deployment.clone(),
             implementation: sighting.implementation,

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gaswise_schemas::job::{AuditJob, ReportEvent};
+use gaswise_schemas::{
+    contract::{Contract, ContractState},
+    job::{AuditJob, ReportEvent},
+};
 use gaswise_testkit::{Anvil, Fault, Sourcify, UnreliableNode, eventually, kafka_hosts};
 use serde_json::json;
 
@@ -81,6 +84,23 @@ fn a_thousand_clones_and_two_hundred_copies_cause_one_audit_for_each_distinct_co
     assert_eq!(cluster.contracts(&format!("deployer={factory}")).len(), 1200);
     cluster.stop();
     assert_eq!((cluster.events::<AuditJob>().len(), cluster.events::<ReportEvent>().len()), (2, 2));
+}
+
+#[test]
+fn a_resolver_that_lost_its_folder_withdraws_no_report() {
+    let (anvil, sourcify) = (Anvil::start(&[]), Sourcify::start());
+    Build::variant(0).verified_vault(&anvil, &sourcify);
+    let cluster =
+        Cluster::new(None, &["--rpc-url", &anvil.url, "--exit-when-done", "--sourcify-url"]);
+    let run = |stages, sourcify: &str| {
+        assert!(cluster.command(stages).arg(sourcify).output().unwrap().status.success());
+        cluster.events::<Contract>()
+    };
+    let before = run("listener,resolver,auditor", &sourcify.url);
+    let audited = before.last().unwrap();
+    assert_eq!(audited.state, ContractState::Queued);
+    std::fs::remove_dir_all(cluster.folder("resolver")).unwrap();
+    assert_eq!(run("resolver", "off")[before.len()..], *std::slice::from_ref(audited));
 }
 
 #[test]

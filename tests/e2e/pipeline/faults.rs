@@ -127,7 +127,8 @@ fn kills_outages_reorgs_and_poison_lose_no_block_and_no_deployment() {
     cluster.process("gateway").kill();
     std::fs::remove_dir_all(cluster.folder("gateway")).unwrap();
     cluster.start("gateway");
-    assert_eq!(all_reported(&cluster), reported);
+    cluster.wait_for("/readyz", |_| true);
+    assert_eq!(cluster.contracts("state=done"), reported, "it was ready before it had read all");
     cluster.advice_at(anvil.head());
     eventually("a dead letter for each topic", || {
         (BTreeSet::from_iter(cluster.events::<DeadLetter>().iter().map(|letter| letter.topic))

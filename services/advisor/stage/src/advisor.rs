@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gaswise_bus::{Record, Stage, StageError, Step};
+use gaswise_bus::{Context, Record, Stage, StageError, Step};
 use gaswise_schemas::{
     Topic, Wei,
     block::{BlockEvent, Header},
@@ -24,6 +24,8 @@ use crate::{
 const DECIDED_BACKLOG: u64 = 2048;
 /// A training range stays whole for as long as its fit is in force.
 const KEPT_BLOCKS: usize = TRAINING_BLOCKS + 2 * REFIT_BLOCKS as usize;
+/// The newest header is looked for among this many records, which all chains share.
+const RECENT_RECORDS: u32 = 4096;
 /// Older blocks are dropped this many at a time.
 const DROPPED_AT_ONCE: usize = 4096;
 
@@ -57,6 +59,9 @@ pub struct Advisor {
     /// This step has handled a record.
     changed: bool,
     lag_blocks: u64,
+    /// The offset and number of the newest header at start-up. An older header's own `head` is
+    /// only what the listener knew then.
+    newest_at_start: (i64, u64),
 }
 
 impl Advisor {
@@ -75,10 +80,22 @@ impl Advisor {
         let (refits, plan) =
             Refits::resume(&folder.join("fits"), settings, &progress.schedule, &history)?;
         let live = Live::new(settings, history, plan, ledger);
-        Ok((store, Self { options, tables, live, progress, refits, changed: false, lag_blocks: 0 }))
+        Ok((
+            store,
+            Self {
+                options,
+                tables,
+                live,
+                progress,
+                refits,
+                changed: false,
+                lag_blocks: 0,
+                newest_at_start: (0, 0),
+            },
+        ))
     }
 
-    fn grow(&mut self, header: &Header, step: &mut Step) -> Result<(), StageError> {
+    fn grow(&mut self, header: &Header, head: u64, step: &mut Step) -> Result<(), StageError> {
         let quote = quote_after(header)?;
         // A header may follow the same block's fee history, which has no time.
         let untimed = |newest: &Quote| newest.block == quote.block && newest.parent_time.is_none();
@@ -89,7 +106,7 @@ impl Advisor {
             return Ok(());
         }
         self.tables.history.put(&mut step.txn, &quote.block, &quote)?;
-        let behind = header.head.saturating_sub(header.number);
+        let behind = header.head.max(head).saturating_sub(header.number);
         self.lag_blocks = behind;
         if behind > DECIDED_BACKLOG && !self.options.decide_every_block {
             self.progress.decided = None;
@@ -99,7 +116,12 @@ impl Advisor {
     }
 
     /// Withdraws advice by advising again on the newest block that survives.
-    fn roll_back(&mut self, to_block: u64, step: &mut Step) -> Result<(), StageError> {
+    fn roll_back(
+        &mut self,
+        to_block: u64,
+        publish: bool,
+        step: &mut Step,
+    ) -> Result<(), StageError> {
         let last = to_block.saturating_add(1);
         if self.live.history().last().is_none_or(|newest| newest.block <= last) {
             return Ok(());
@@ -130,7 +152,7 @@ impl Advisor {
             source,
             received_at_ms,
         };
-        self.advise(&header, true, step)
+        self.advise(&header, publish, step)
     }
 
     fn backfill(&mut self, header: &Header, txn: &mut RwTxn) -> Result<(), StageError> {
@@ -212,6 +234,18 @@ impl Stage for Advisor {
         &[Topic::Blocks]
     }
 
+    fn prepare(&mut self, context: &Context, _: &Store) -> Result<(), StageError> {
+        let ends = context.on_bus(|bus| Ok(bus.ends(&[Topic::Blocks])?))?;
+        context.read_to_end(Topic::Blocks, &mut ends.rewound(RECENT_RECORDS), |record| {
+            if let Ok(BlockEvent::Header(header)) = record.decode()
+                && header.chain_id == self.options.chain_id
+                && Quote::after(&header).is_some()
+            {
+                self.newest_at_start = (record.offset, header.number);
+            }
+        })
+    }
+
     fn handle(&mut self, record: &Record, step: &mut Step) -> Result<(), StageError> {
         let event: BlockEvent = record.decode()?;
         if event.chain_id() != self.options.chain_id {
@@ -222,10 +256,14 @@ impl Stage for Advisor {
             self.refits.tidy(&self.progress.schedule);
         }
         self.keep_house(&mut step.txn)?;
+        let (offset, number) = self.newest_at_start;
+        let later = (record.offset < offset).then_some(number);
         match event {
-            BlockEvent::Header(header) => self.grow(&header, step),
+            BlockEvent::Header(header) => self.grow(&header, later.unwrap_or(0), step),
             BlockEvent::Backfill(header) => self.backfill(&header, &mut step.txn),
-            BlockEvent::Rollback { to_block, .. } => self.roll_back(to_block, step),
+            BlockEvent::Rollback { to_block, .. } => {
+                self.roll_back(to_block, later.is_none(), step)
+            }
         }
     }
 

@@ -31,15 +31,21 @@ impl Pipeline {
         Context::new(self.log.clone(), Health::default(), Shutdown::default())
     }
 
-    /// The advice that these records lead to.
+    fn publish(&self, events: &[BlockEvent]) {
+        self.context().publish(&events.iter().map(Message::of).collect::<Vec<_>>()).unwrap();
+    }
+
+    /// The advice that these records lead to, when they come while the advisor runs.
     fn feed(&mut self, events: &[BlockEvent]) -> Vec<AdviceEvent> {
         let context = self.context();
-        context.publish(&events.iter().map(Message::of).collect::<Vec<_>>()).unwrap();
         let (store, mut advisor) =
             Advisor::open(&self.folder.path().join("advisor"), self.options).unwrap();
         thread::scope(|scope| {
             let stage = scope.spawn(|| follow(&context, &store, &mut advisor).unwrap());
-            eventually("the advisor", || (stage.is_finished() || context.settled(1)).then_some(()));
+            let settled = || (stage.is_finished() || context.settled(1)).then_some(());
+            eventually("the advisor to start", settled);
+            self.publish(events);
+            eventually("the advisor", settled);
             context.shutdown.request();
         });
         let mut advice = Vec::new();
@@ -139,6 +145,16 @@ fn fee_history_starts_rank_and_knn_and_backfill_brings_stopping() {
     let advice = pipeline.feed(&grown(&headers[8000..]));
     // A fit on the fee history runs for eight more blocks, and the next takes its 32.
     assert_eq!(advice.iter().position(|event| policies(event) == Policy::ALL), Some(40));
+}
+
+#[test]
+fn blocks_that_came_while_it_was_down_get_no_advice_of_their_own() {
+    let (mut pipeline, headers) = (Pipeline::new(), headers(&fees::reverting(501, 1), |own| own));
+    pipeline.publish(&grown(&headers[..300]));
+    pipeline.publish(&[BlockEvent::Rollback { chain_id: 1, to_block: 1_000_297 }]);
+    pipeline.publish(&grown(&headers[298..]));
+    let blocks = pipeline.feed(&[]).into_iter().map(|event| event.block);
+    assert_eq!(Vec::from_iter(blocks), Vec::from_iter(1_000_494..1_000_500));
 }
 
 #[test]

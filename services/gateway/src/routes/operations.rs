@@ -14,7 +14,7 @@ use prometheus::{TEXT_FORMAT, TextEncoder};
 use serde_json::json;
 
 use super::patterns;
-use crate::{Gateway, error::ApiError, views::is_stale};
+use crate::{Api, Gateway, error::ApiError, views::is_stale};
 
 /// A knowledge base that is busy, or a broker that is down, must not fail a scrape.
 const PATTERNS_WAIT: Duration = Duration::from_secs(1);
@@ -33,8 +33,11 @@ pub async fn readiness(State(gateway): State<Gateway>, headers: HeaderMap) -> im
         };
     }
     if gateway.0.serves_api {
-        if gateway.0.api.get().is_none() {
-            readiness.failing.insert("gateway".into(), "it is starting".into());
+        let is_current =
+            |api: &Api| api.stages.iter().all(|stage| api.context.has_caught_up(stage));
+        if !gateway.0.api.get().is_some_and(is_current) {
+            let cause = "it is starting, and has not read its topics yet";
+            readiness.failing.insert("gateway".into(), cause.into());
         }
         readiness.degraded.extend(advice_trouble(&gateway).map(|cause| ("advice".into(), cause)));
     }

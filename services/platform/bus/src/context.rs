@@ -28,7 +28,7 @@ pub struct Context {
 /// How far one stage has come.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Reader {
-    Following { topics: &'static [Topic], positions: Positions, busy: bool },
+    Following { topics: &'static [Topic], positions: Positions, busy: bool, caught_up: bool },
     Sharing(Topic),
 }
 
@@ -70,6 +70,9 @@ impl Context {
         mut visit: impl FnMut(Record),
     ) -> Result<(), StageError> {
         let ends = self.on_bus(|bus| Ok(bus.ends(&[topic])?))?;
+        if positions.behind(&ends) == 0 {
+            return Ok(());
+        }
         let mut follower = self.on_bus(|bus| Ok(bus.follow(&[topic], positions)?))?;
         while positions.behind(&ends) > 0 {
             for record in self.on_bus(|_| Ok(follower.poll(Duration::from_millis(200))?))? {
@@ -91,6 +94,11 @@ impl Context {
                 Err(cause) => self.health.report(BUS, Condition::Failing(cause.to_string())),
             }
         }
+    }
+
+    /// Whether a following stage has read all that its topics held when it started.
+    pub fn has_caught_up(&self, stage: &str) -> bool {
+        matches!(self.readers().get(stage), Some(Reader::Following { caught_up: true, .. }))
     }
 
     /// Whether `stages` readers have started, and all have read everything and have no work in hand.

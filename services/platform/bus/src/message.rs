@@ -73,6 +73,12 @@ impl Positions {
         self.set(record.topic, record.partition, record.offset + 1);
     }
 
+    /// So many offsets earlier in each partition, or at its start.
+    pub fn rewound(mut self, offsets: u32) -> Self {
+        self.0.iter_mut().for_each(|entry| entry.2 = (entry.2 - i64::from(offsets)).max(0));
+        self
+    }
+
     /// How many offsets lie between these positions and `ends`.
     pub fn behind(&self, ends: &Self) -> u64 {
         let gap = |&(topic, partition, end): &(Topic, i32, i64)| {

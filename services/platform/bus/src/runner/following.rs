@@ -26,6 +26,11 @@ pub trait Stage {
 
     fn inputs(&self) -> &'static [Topic];
 
+    /// Runs once, before the first record.
+    fn prepare(&mut self, _context: &Context, _store: &Store) -> Result<(), StageError> {
+        Ok(())
+    }
+
     fn handle(&mut self, record: &Record, step: &mut Step) -> Result<(), StageError>;
 
     /// Ends every step: after a batch, and at least ten times a second when nothing arrives.
@@ -67,6 +72,8 @@ pub fn follow(context: &Context, store: &Store, stage: &mut dyn Stage) -> Result
 fn run(context: &Context, store: &Store, stage: &mut dyn Stage) -> Result<Infallible, StageError> {
     let (name, topics) = (stage.name(), stage.inputs());
     context.claim(store)?;
+    stage.prepare(context, store)?;
+    let ends_at_start = context.on_bus(|bus| Ok(bus.ends(topics)?))?;
     let saved: Database<Str, Json<Positions>> = store.table("runner")?;
     let mut positions = saved.get(&*store.read()?, POSITIONS)?.unwrap_or_default();
     let mut follower = context.on_bus(|bus| Ok(bus.follow(topics, &positions)?))?;
@@ -91,7 +98,12 @@ fn run(context: &Context, store: &Store, stage: &mut dyn Stage) -> Result<Infall
             saved.put(&mut step.txn, POSITIONS, &positions)?;
         }
         step.txn.commit()?;
-        let reader = Reader::Following { topics, positions: positions.clone(), busy: stage.busy() };
+        let reader = Reader::Following {
+            topics,
+            positions: positions.clone(),
+            busy: stage.busy(),
+            caught_up: positions.behind(&ends_at_start) == 0,
+        };
         context.readers().insert(name, reader);
 
         let pause = match trouble {
