@@ -49,6 +49,7 @@ fn an_outage_loses_no_block_and_a_node_that_repeats_its_key_leaks_none() {
     let mut cluster =
         Cluster::started(None, &["--rpc-url", &format!("{}/v3/{KEY}", node.url), "--log", "trace"]);
     cluster.advice_at(0);
+    cluster.wait_for("/readyz", |_| true);
     node.set(Fault::Down);
     let readyz = format!("{}/readyz", cluster.url);
     let (_, readiness) =

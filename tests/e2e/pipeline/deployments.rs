@@ -97,10 +97,9 @@ fn a_resolver_that_lost_its_folder_withdraws_no_report() {
         cluster.events::<Contract>()
     };
     let before = run("listener,resolver,auditor", &sourcify.url);
-    let audited = before.last().unwrap();
-    assert_eq!(audited.state, ContractState::Queued);
+    assert_eq!(before[0].state, ContractState::Queued);
     std::fs::remove_dir_all(cluster.folder("resolver")).unwrap();
-    assert_eq!(run("resolver", "off")[before.len()..], *std::slice::from_ref(audited));
+    assert_eq!(run("resolver", "off"), before);
 }
 
 #[test]

@@ -7,11 +7,13 @@ mod topics;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use gaswise_schemas::Topic;
 use producer::Producer;
 use rdkafka::{
     Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, RDKafkaErrorCode},
 };
 use readers::{KafkaFollower, KafkaMember};
 pub use settings::KafkaSettings;
@@ -20,6 +22,8 @@ use settings::{Role, Troubles};
 use crate::{Bus, BusError, Follower, Member, Message, Positions, Shutdown};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const LEADER_PAUSE: Duration = Duration::from_millis(100);
+const LEADER_TRIES: usize = 30;
 
 pub struct Kafka {
     settings: KafkaSettings,
@@ -55,11 +59,20 @@ impl Kafka {
     }
 
     fn watermarks(&self, topic: Topic, partition: i32) -> Result<(i64, i64), BusError> {
-        let marks = self.observer.fetch_watermarks(
-            &self.settings.topic_name(topic),
-            partition,
-            REQUEST_TIMEOUT,
-        );
+        let name = self.settings.topic_name(topic);
+        let fetch = || self.observer.fetch_watermarks(&name, partition, REQUEST_TIMEOUT);
+        // A partition that is new, or is moving, has no leader for a moment. That is no outage.
+        let leaderless = |error: &KafkaError| {
+            use RDKafkaErrorCode::{
+                LeaderNotAvailable, NotLeaderForPartition, UnknownTopicOrPartition,
+            };
+            matches!(
+                error.rdkafka_error_code(),
+                Some(NotLeaderForPartition | LeaderNotAvailable | UnknownTopicOrPartition)
+            )
+        };
+        let pauses = ConstantBuilder::new().with_delay(LEADER_PAUSE).with_max_times(LEADER_TRIES);
+        let marks = fetch.retry(pauses).when(leaderless).call();
         marks.map_err(|error| unreachable(&self.settings, &self.observer, error))
     }
 }

@@ -81,6 +81,13 @@ fn run(context: &Context, store: &Store, stage: &mut dyn Stage) -> Result<Infall
         counter.with_label_values(&[name]);
     }
 
+    let show = |positions: &Positions, busy| {
+        let caught_up = positions.behind(&ends_at_start) == 0;
+        let reader = Reader::Following { topics, positions: positions.clone(), busy, caught_up };
+        context.readers().insert(name, reader);
+    };
+    show(&positions, true);
+
     let mut waiting = VecDeque::new();
     let mut backoff = None;
     loop {
@@ -98,13 +105,7 @@ fn run(context: &Context, store: &Store, stage: &mut dyn Stage) -> Result<Infall
             saved.put(&mut step.txn, POSITIONS, &positions)?;
         }
         step.txn.commit()?;
-        let reader = Reader::Following {
-            topics,
-            positions: positions.clone(),
-            busy: stage.busy(),
-            caught_up: positions.behind(&ends_at_start) == 0,
-        };
-        context.readers().insert(name, reader);
+        show(&positions, stage.busy());
 
         let pause = match trouble {
             Some(cause) => {
