@@ -51,6 +51,17 @@ pub(crate) fn split(code: &Code, wanted: &View, room: u64) -> Parts {
     parts
 }
 
+/// Smaller views that together show all of this one, or none if there are no such.
+pub(crate) fn halve(code: &Code, view: &View) -> Vec<View> {
+    let Parts { mut views, too_long } = split(code, view, estimate_tokens(&code.show(view)) / 2);
+    for alone in too_long.iter().map(|at| focus(code, view, &code.pieces[*at].tokens)) {
+        if !views.contains(&alone) {
+            views.push(alone);
+        }
+    }
+    if views.contains(view) { Vec::new() } else { views }
+}
+
 /// What stage 3 needs of a view: the place's own contract, without the functions beside its own.
 pub(crate) fn focus(code: &Code, view: &View, place: &Range<usize>) -> View {
     let home = code.piece_at(place.start);

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, ops::Range, thread, time::Instant};
 
 use gaswise_kb::{Library, cosine, describe};
-use gaswise_llm::{Budget, Chat, Model, estimate_tokens};
+use gaswise_llm::{Budget, Chat, Model};
 use gaswise_schemas::{
     pattern::{Evidence, Example, Pattern},
     report::ModelRun,
@@ -145,7 +145,7 @@ impl Reasoner {
         code: &Code,
         view: &View,
         review: &Review,
-    ) -> Result<Vec<Vec<Hypothesis>>, VecDeque<View>> {
+    ) -> Result<Vec<Vec<Hypothesis>>, Vec<View>> {
         let with_rewrites = self.settings.variant == Variant::NoSynthesis;
         let (messages, schema) =
             prompts::hypotheses(review.compiler, &code.show(view), with_rewrites);
@@ -162,7 +162,7 @@ impl Reasoner {
             .zip(&answers)
             .find(|(_, answer)| matches!(answer, Err(gaswise_llm::Error::TooLong)));
         if let Some(name) = refusing.map(|(member, _)| member.name().to_owned()) {
-            let smaller = self.split(code, view, estimate_tokens(&code.show(view)) / 2);
+            let smaller = parts::halve(code, view);
             if !smaller.is_empty() {
                 return Err(smaller);
             }
