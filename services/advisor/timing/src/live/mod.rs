@@ -226,7 +226,7 @@ fn promised_wait_blocks(deadline_blocks: u32, horizon: u32, patience: Patience) 
 }
 
 /// Stopping leads wherever it decided, and rank elsewhere. Where the leader's waiting has lately
-/// cost money, as rank's does while fees trend, it submits.
+/// cost money, as rank's does while fees trend, it decides as at the next lower patience, or submits.
 fn row(
     deadline_blocks: u32,
     promises: ByPatience<f64>,
@@ -246,9 +246,13 @@ fn row(
     for (patience, wait_blocks) in promises.into_iter().enumerate() {
         let saving_pct = curves[&policy].saving_pct(wait_blocks);
         if saving_pct < -TOLERATED_LOSS_PCT {
-            row.submit_within_blocks
-                .entry(policy)
-                .and_modify(|within| within[patience] = deadline_blocks);
+            let lower = patience.checked_sub(1);
+            row.submit_within_blocks.entry(policy).and_modify(|within| {
+                within[patience] = lower.map_or(deadline_blocks, |lower| within[lower])
+            });
+            for expected in [&mut row.expected_saving_pct, &mut row.expected_wait_blocks] {
+                expected[patience] = lower.map_or(0.0, |lower| expected[lower]);
+            }
         } else {
             row.expected_saving_pct[patience] = rounded(saving_pct);
             row.expected_wait_blocks[patience] = rounded(wait_blocks);

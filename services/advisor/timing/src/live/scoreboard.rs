@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use gaswise_schemas::advice::{ByPatience, Patience, Policy, Score};
 use serde::{Deserialize, Serialize};
 
-use super::Decisions;
+use super::{Decisions, promised_wait_blocks};
 use crate::{
     Quote,
     answer::{blocks_left, surcharge_gwei, whole_blocks},
@@ -99,12 +99,16 @@ impl Scoreboard {
         }
         let as_advised =
             |within: &ByPatience<u32>| if decisions.flat_fee { [u32::MAX; 3] } else { *within };
+        let horizon = row.deadline_blocks.saturating_sub(margin_blocks);
+        let promise_s = |patience| {
+            (promised_wait_blocks(row.deadline_blocks, horizon, patience) * block_time_s) as f32
+        };
         self.open.push_back(Entry {
             block: quote.block,
-            horizon: row.deadline_blocks.saturating_sub(margin_blocks),
+            horizon,
             rank: rank::of_newest(history, rank::lookback(row.deadline_blocks)),
             tip_gwei: decisions.tip_wei as f64 / 1e9,
-            promised_wait_s: row.expected_wait_blocks.map(|blocks| blocks * block_time_s as f32),
+            promised_wait_s: Patience::ALL.map(promise_s),
             submit_within: Policy::ALL
                 .map(|policy| row.submit_within_blocks.get(&policy).map(as_advised)),
         });
