@@ -97,6 +97,18 @@ impl Call {
 }
 
 impl Step {
+    /// The same with every array argument empty, if that is another step.
+    pub fn with_empty_arrays(&self) -> Option<Self> {
+        let mut step = self.clone();
+        let DynSolValue::Tuple(fields) = &mut step.call.arguments else { return None };
+        for field in fields {
+            if let DynSolValue::Array(items) = field {
+                items.clear();
+            }
+        }
+        (step.call.arguments != self.call.arguments).then_some(step)
+    }
+
     pub fn new(call: Call) -> Self {
         Self {
             signer: call.sender,

@@ -35,6 +35,7 @@ pub fn hunt(search: &mut Hunt, effort: Effort) {
     let budget = if effort == Effort::Thorough { budget * THOROUGH_FACTOR } else { budget };
     // Changed code that the baseline missed is first searched for by honest means.
     around(search, budget, true);
+    empty_arrays(search, budget / 4);
     relay_calls(search, budget / 2);
     sweep_reentries(search, budget / 2);
     around(search, budget, false);
@@ -142,6 +143,24 @@ fn around(search: &mut Hunt, budget: u64, missed: bool) {
             }
             Some(start) => search.vary(start),
             None => search.wander(),
+        }
+    }
+}
+
+/// Makes the kept calls near the changes again with empty arrays, the failed ones first: what has
+/// moved out of a loop may fail though the loop never runs.
+fn empty_arrays(search: &mut Hunt, budget: u64) {
+    let end = search.spent + budget;
+    let near = |node: &&Node| search.watcher.aim.approaches(Side::Original, node.run(), false);
+    let mut calls = Vec::from_iter(search.corpus.nodes.iter().filter(near).filter_map(|node| {
+        node.rewrite.as_ref()?;
+        Some((node.succeeded(), node.parent, node.step().with_empty_arrays()?))
+    }));
+    calls.sort_by_key(|(succeeded, ..)| *succeeded);
+    for (_, parent, step) in calls {
+        if search.spent < end {
+            search.attempt(parent, step);
+            search.corpus.settle();
         }
     }
 }
