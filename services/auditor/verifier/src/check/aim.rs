@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use alloy_primitives::map::HashMap;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::clauses::{Clause, clauses};
+use super::{
+    clauses::{Clause, clauses},
+    witness::{Placed, witnesses},
+};
 use crate::{
     Line, Side,
     evm::Run,
     program::{Program, Site},
+    search::Node,
 };
 
 pub struct Aim {
@@ -17,11 +21,11 @@ pub struct Aim {
     sides: [Marks; 2],
 }
 
-/// A changed clause that has code.
+/// A changed clause, or one way of the branch that stands in for it.
 struct Target {
     line: Line,
     aborts: bool,
-    only_exits: bool,
+    only_steers: bool,
     ran: bool,
     /// It ran in a call that failed.
     ran_in_vain: bool,
@@ -30,9 +34,9 @@ struct Target {
 }
 
 impl Target {
-    /// A branch such as `return false` may only ever lead to a revert.
+    /// A branch such as `return false` or `valid = false` may only ever lead to a revert.
     fn counts(&self) -> bool {
-        self.ran || self.only_exits && self.ran_in_vain && self.function_ran
+        self.ran || self.only_steers && self.ran_in_vain && self.function_ran
     }
 }
 
@@ -95,37 +99,35 @@ impl Aim {
         changed: &[bool],
     ) {
         let marks = &mut self.sides[side as usize];
-        let instructions = program.codes().flat_map(|code| &code.instructions);
-        let placed: Vec<_> = instructions
-            .filter(|i| i.source == Some(file.0) && program.authored[i.site as usize])
-            .filter_map(|instruction| {
+        let instructions =
+            program.codes().flat_map(|code| code.instructions.iter().map(|i| (i, code.from(i)[0])));
+        let mut placed: Vec<_> = instructions
+            .filter(|(i, _)| i.source == Some(file.0) && program.authored[i.site as usize])
+            .filter_map(|(instruction, opcode)| {
                 let start = instruction.start as usize;
-                let index = clauses.partition_point(|clause| clause.range.end <= start);
-                clauses.get(index)?.range.contains(&start).then_some((instruction, index))
+                let clause = clauses.partition_point(|clause| clause.range.end <= start);
+                let is_within = clauses.get(clause)?.range.contains(&start);
+                is_within.then_some(Placed { instruction, opcode, clause })
             })
             .collect();
-        let mut targets = BTreeMap::new();
-        for &(instruction, index) in placed.iter().filter(|(_, index)| changed[*index]) {
-            let target = *targets.entry(index).or_insert_with(|| {
-                let line = Line { file: file.1.into(), line: clauses[index].line, side };
+        placed.sort_by_key(|one| one.clause);
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        for (index, clause) in clauses.iter().enumerate().filter(|(index, _)| changed[*index]) {
+            for blocks in witnesses(clauses, index, &placed) {
+                let target = self.targets.len();
                 self.targets.push(Target {
-                    line,
-                    aborts: clauses[index].aborts(),
-                    only_exits: clauses[index].only_exits(),
+                    line: Line { file: file.1.into(), line: clause.line, side },
+                    aborts: clause.aborts(),
+                    only_steers: clause.only_exits() || clause.only_sets_a_flag(clauses),
                     ran: false,
                     ran_in_vain: false,
                     function_ran: false,
                 });
-                self.targets.len() - 1
-            });
-            let block = marks.blocks.entry(instruction.block).or_default();
-            if !block.contains(&target) {
-                block.push(target);
+                for block in BTreeSet::from_iter(blocks) {
+                    marks.blocks.entry(block).or_default().push(target);
+                }
+                members.entry(clause.member).or_default().push(target);
             }
-        }
-        let mut members = BTreeMap::<_, Vec<_>>::new();
-        for (index, target) in targets {
-            members.entry(clauses[index].member).or_default().push(target);
         }
         let mut callers = BTreeMap::<_, Vec<usize>>::new();
         for header in clauses {
@@ -138,7 +140,7 @@ impl Aim {
                 }
             }
         }
-        for (instruction, index) in placed {
+        for Placed { instruction, clause: index, .. } in placed {
             if let Some(targets) = callers.get(&clauses[index].member) {
                 marks.callers.entry(instruction.block).or_insert_with(|| targets.clone());
             }
@@ -161,6 +163,11 @@ impl Aim {
             |site| neighbours.get(site).into_iter().chain(callers.get(site).filter(|_| missed));
         let mut targets = run.hits.iter().flat_map(|(site, _)| near(site)).flatten();
         targets.any(|&target| !missed || !self.targets[target].ran)
+    }
+
+    /// Whether a call was compared, and entered a changed function on either side.
+    pub fn is_entered(&self, node: &Node) -> bool {
+        node.rewrite.is_some() && node.runs().any(|(side, run)| self.approaches(side, run, false))
     }
 
     /// Notes the changed code that a run went through, and tells whether any of it was new. What a

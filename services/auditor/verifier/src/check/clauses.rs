@@ -13,6 +13,8 @@ pub struct Clause {
     pub key: String,
     /// Numbers the function or other member of a contract that holds it.
     pub member: usize,
+    /// Numbers the clauses in a row that no branch parts.
+    pub stretch: usize,
 }
 
 impl Clause {
@@ -31,6 +33,14 @@ impl Clause {
         let key = self.key.trim_start_matches('~');
         ["return ; ", "return false ; ", "return true ; ", "return 0 ; ", "break ; ", "continue ; "]
             .contains(&key)
+    }
+
+    /// Whether it only sets a `bool` that its own function declares to `true` or `false`.
+    pub fn only_sets_a_flag(&self, all: &[Self]) -> bool {
+        let words = Vec::from_iter(self.key.trim_start_matches('~').split(' '));
+        let [name, "=", "true" | "false", ";", ""] = words[..] else { return false };
+        let declaration = format!("bool {name} ");
+        all.iter().any(|other| other.member == self.member && other.key.contains(&declaration))
     }
 
     pub fn aborts(&self) -> bool {
@@ -57,6 +67,8 @@ pub fn clauses(source: &str) -> Vec<Clause> {
     let mut parentheses = Vec::new();
     let (mut member, mut questions, mut previous) = (0, 0, "");
     let (mut line, mut counted) = (1, 0);
+    // Whether the statement in hand runs only on a condition, and has no braces.
+    let (mut stretch, mut is_guarded) = (0, false);
     for range in tokens(source) {
         let token = &source[range.clone()];
         let lines =
@@ -66,6 +78,10 @@ pub fn clauses(source: &str) -> Vec<Clause> {
         if lines > 0 && parentheses.is_empty() && blocks.contains(&Block::Assembly) {
             clauses.extend(open.take());
         }
+        let is_unchecked = match token {
+            "{" => previous == "unchecked",
+            _ => token == "}" && blocks.last() == Some(&Block::Unchecked),
+        };
         let ends = match token {
             "{" => {
                 let first = open
@@ -101,14 +117,18 @@ pub fn clauses(source: &str) -> Vec<Clause> {
         // Making a variable constant changes where its value is kept, which storage shows, and no code.
         if !matches!(token, "{" | "}" | "else" | "unchecked" | "constant" | "immutable") {
             let key = if blocks.contains(&Block::Unchecked) { "~" } else { "" }.to_owned();
-            let clause = open.get_or_insert(Clause { range: range.clone(), line, key, member });
+            let clause =
+                open.get_or_insert(Clause { range: range.clone(), line, key, member, stretch });
             clause.range.end = range.end;
             clause.key.extend([token, " "]);
         }
         if ends {
             clauses.extend(open.take());
+            let goes_on = is_unchecked || token == ";" && parentheses.is_empty();
+            stretch += usize::from(is_guarded || !goes_on);
+            is_guarded = !matches!(token, ";" | "{" | "}") || is_guarded && is_unchecked;
             member += usize::from(
-                matches!(token, ";" | "}") && blocks.iter().all(|b| *b == Block::Contract),
+                matches!(token, ";" | "{" | "}") && blocks.iter().all(|b| *b == Block::Contract),
             );
         }
         previous = token;
@@ -155,6 +175,27 @@ fn tokens(source: &str) -> impl Iterator<Item = Range<usize>> {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_branch_parts_a_stretch_and_an_unchecked_block_does_not() {
+        let all =
+            clauses("a; unchecked { b; } if (c) d; e; if (f) { g; h; } else i; j = k && l; m;");
+        let stretches = all.chunk_by(|one, next| one.stretch == next.stretch);
+        let shown = stretches.map(|row| String::from_iter(row.iter().map(|one| &*one.key)));
+        assert_eq!(
+            Vec::from_iter(shown).join("|").replace(' ', ""),
+            "a;~b;if(c)|d;|e;if(f)|g;h;|i;|j=k&&|l;|m;"
+        );
+    }
+
+    #[test]
+    fn a_flag_is_a_local_bool_that_is_set_to_a_literal() {
+        let all = clauses(
+            "contract C { bool open; function f() returns (bool ok) { open = true; ok = open; ok = false; } }",
+        );
+        let flags = all.iter().filter(|clause| clause.only_sets_a_flag(&all));
+        assert_eq!(Vec::from_iter(flags.map(|clause| &*clause.key)), ["ok = false ; "]);
+    }
+
     fn keys(source: &str) -> Vec<String> {
         clauses(source).into_iter().map(|clause| clause.key.replace(' ', "")).collect()
     }
@@ -181,7 +222,7 @@ mod tests {
         let found = clauses("contract C {\n function f() { a; { b; } }\n function g() { c; } }");
         let places: Vec<_> =
             found.iter().skip(1).map(|clause| (clause.member, clause.line)).collect();
-        assert_eq!(places, [(0, 2), (0, 2), (0, 2), (1, 3), (1, 3)]);
+        assert_eq!(places, [(1, 2), (1, 2), (1, 2), (2, 3), (2, 3)]);
     }
 
     #[test]

@@ -1,6 +1,10 @@
 //! The search that is aimed at one rewrite's changes.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use revm::bytecode::opcode::ORIGIN;
 
@@ -19,6 +23,7 @@ const THOROUGH_FACTOR: u64 = 16;
 const REPEATABLE_COST: u64 = 4_000;
 /// Past a `uint8` counter.
 const LONG_REPEAT: usize = 260;
+const TIE_TRIES: usize = 6;
 const SWEEPS: usize = 4;
 const RELAYED_PER_FUNCTION: usize = 4;
 
@@ -36,6 +41,7 @@ pub fn hunt(search: &mut Hunt, effort: Effort) {
     // Changed code that the baseline missed is first searched for by honest means.
     around(search, budget, true);
     empty_arrays(search, budget / 4);
+    probe_edges(search, budget / 2);
     relay_calls(search, budget / 2);
     sweep_reentries(search, budget / 2);
     around(search, budget, false);
@@ -45,6 +51,7 @@ pub fn hunt(search: &mut Hunt, effort: Effort) {
     search.seeding = true;
     around(search, budget, true);
     if search.watcher.firsts.iter().any(|node| node.seeded) {
+        probe_edges(search, budget / 4);
         around(search, budget / 2, false);
     }
 }
@@ -71,7 +78,9 @@ impl Starts {
     fn update(&mut self, search: &Hunt, missed: bool) {
         let aim = &search.watcher.aim;
         for (index, node) in search.corpus.nodes.iter().enumerate().skip(self.scanned) {
-            let Some(rewrite) = &node.rewrite else { continue };
+            if node.rewrite.is_none() {
+                continue;
+            }
             if search
                 .watcher
                 .lead_steps
@@ -80,14 +89,13 @@ impl Starts {
             {
                 self.leads.push(index);
             }
-            let runs = [(Side::Original, node.run()), (Side::Rewrite, &*rewrite.run)];
-            if !runs.iter().any(|(side, run)| aim.approaches(*side, run, missed)) {
+            if !node.runs().any(|(side, run)| aim.approaches(side, run, missed)) {
                 continue;
             }
             // A call that works is the better start, and a deployment the dearer one.
             let weight = if node.succeeded() && node.parent.is_some() { 4 } else { 1 };
             self.add(Group::Function(node.function(), node.succeeded()), weight, index);
-            for (side, run) in runs.into_iter().filter(|_| !missed && node.succeeded()) {
+            for (side, run) in node.runs().filter(|_| !missed && node.succeeded()) {
                 for clause in aim.passed(side, run) {
                     self.add(Group::Clause(clause), weight, index);
                 }
@@ -151,9 +159,8 @@ fn around(search: &mut Hunt, budget: u64, missed: bool) {
 /// moved out of a loop may fail though the loop never runs.
 fn empty_arrays(search: &mut Hunt, budget: u64) {
     let end = search.spent + budget;
-    let near = |node: &&Node| search.watcher.aim.approaches(Side::Original, node.run(), false);
+    let near = |node: &&Node| search.watcher.aim.is_entered(node);
     let mut calls = Vec::from_iter(search.corpus.nodes.iter().filter(near).filter_map(|node| {
-        node.rewrite.as_ref()?;
         Some((node.succeeded(), node.parent, node.step().with_empty_arrays()?))
     }));
     calls.sort_by_key(|(succeeded, ..)| *succeeded);
@@ -161,6 +168,30 @@ fn empty_arrays(search: &mut Hunt, budget: u64) {
         if search.spent < end {
             search.attempt(parent, step);
             search.corpus.settle();
+        }
+    }
+}
+
+/// Seeks remainders and ties, from the shortest sequence that ran each changed clause.
+fn probe_edges(search: &mut Hunt, budget: u64) {
+    let end = search.spent + budget;
+    let mut shortest = BTreeMap::new();
+    for (index, node) in search.corpus.nodes.iter().enumerate() {
+        if node.succeeded() && node.rewrite.is_some() && node.step().is_ordinary() {
+            for clause in node.runs().flat_map(|(side, run)| search.watcher.aim.passed(side, run)) {
+                let best = shortest.entry(clause).or_insert((node.depth, index));
+                *best = (node.depth, index).min(*best);
+            }
+        }
+    }
+    for (_, index) in BTreeSet::from_iter(shortest.into_values()) {
+        search.seek_remainder(index, end);
+        search.corpus.settle();
+        for _ in 0..TIE_TRIES {
+            if search.spent < end {
+                search.solve(index);
+                search.corpus.settle();
+            }
         }
     }
 }
@@ -194,14 +225,12 @@ fn sweep_reentries(search: &mut Hunt, budget: u64) {
     let end = search.spent + budget;
     let mut by_function = BTreeMap::<usize, Vec<usize>>::new();
     for (index, node) in search.corpus.nodes.iter().enumerate() {
-        let Some(rewrite) = &node.rewrite else { continue };
         let calls_out = node.parent.is_some() && node.succeeded() && node.run().openings > 0;
-        let aim = &search.watcher.aim;
-        let near = || {
-            aim.approaches(Side::Original, node.run(), false)
-                || aim.approaches(Side::Rewrite, &rewrite.run, false)
-        };
-        if calls_out && node.step().is_ordinary() && !node.bulky && near() {
+        if calls_out
+            && node.step().is_ordinary()
+            && !node.bulky
+            && search.watcher.aim.is_entered(node)
+        {
             by_function.entry(node.function()).or_default().push(index);
         }
     }

@@ -12,6 +12,7 @@ mod referee;
 mod sensitivity;
 mod shrink;
 mod storage;
+mod witness;
 
 use std::{collections::BTreeMap, sync::Arc};
 

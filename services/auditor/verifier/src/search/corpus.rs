@@ -8,7 +8,7 @@ use alloy_primitives::{
 };
 
 use crate::{
-    actors,
+    Side, actors,
     evm::{Effect, Run, Transaction, World},
     step::{Step, leaves, word_of, words},
     storage::Origin,
@@ -62,6 +62,11 @@ impl Node {
 
     pub fn run(&self) -> &Run {
         &self.original.run
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = (Side, &Run)> {
+        let rewrite = self.rewrite.as_ref().map(|played| (Side::Rewrite, &*played.run));
+        [(Side::Original, self.run())].into_iter().chain(rewrite)
     }
 
     /// The function itself ran to its end.

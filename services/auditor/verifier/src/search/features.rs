@@ -40,6 +40,18 @@ pub fn was_tied(known: &HashSet<u64>, side: Side, site: Site) -> bool {
     known.contains(&tie(0)) || known.contains(&tie(1))
 }
 
+/// Whether a division has left a remainder in a call that succeeded.
+pub fn left_a_remainder(known: &HashSet<u64>, side: Side, site: Site) -> bool {
+    let realm = realm(side, false);
+    [true, false].into_iter().any(|vanishes| {
+        known.contains(&mix([Kind::Division as u64, realm, division(site, [vanishes, false])]))
+    })
+}
+
+fn division(site: Site, [vanishes, exact]: [bool; 2]) -> u64 {
+    u64::from(site) << 8 | u64::from(vanishes) << 1 | u64::from(exact)
+}
+
 /// Adds a run's features to `known`, and tells whether any was new.
 pub fn note(known: &mut HashSet<u64>, side: Side, seeded: bool, step: &Step, run: &Run) -> bool {
     let (before, realm) = (known.len(), realm(side, seeded));
@@ -75,12 +87,8 @@ pub fn note(known: &mut HashSet<u64>, side: Side, seeded: bool, step: &Step, run
         for read in &run.reads {
             add(Kind::Read, realm, u64::from(read.site) << 8 | u64::from(read.value.is_zero()));
         }
-        for &(site, [vanishes, exact]) in &run.divisions {
-            add(
-                Kind::Division,
-                realm,
-                u64::from(site) << 8 | u64::from(vanishes) << 1 | u64::from(exact),
-            );
+        for &(site, outcome) in &run.divisions {
+            add(Kind::Division, realm, division(site, outcome));
         }
         // Two arguments that name one entry show as fewer slots.
         let mut slots: Vec<_> = run.writes.iter().take(16).map(|write| write.slot).collect();

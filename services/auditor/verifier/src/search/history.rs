@@ -1,10 +1,13 @@
 //! Variations on the whole sequence that leads to a call.
 
+use std::cmp::Reverse;
+
 use alloy_primitives::U256;
 
-use super::{Node, Search, Watcher, prepare::REWRITABLE, steer::Wish, walk::MAX_DEPTH};
+use super::{Node, Search, Watcher, features, prepare::REWRITABLE, steer::Wish, walk::MAX_DEPTH};
 use crate::{
-    actors,
+    Side, actors,
+    evm::Run,
     program::Hint,
     step::{leaves, leaves_mut, set_word, word_of},
 };
@@ -21,31 +24,49 @@ impl<W: Watcher> Search<'_, W> {
     /// has to grow in the deposit, the approval and the transfer alike.
     pub fn renumber(&mut self, index: usize) -> Option<()> {
         let nodes = self.sequence(index, REWRITABLE);
-        let numbers = |node: &Node| {
-            let call = &node.step().call;
-            let arguments = leaves(&call.arguments).into_iter().filter_map(|leaf| leaf.as_uint());
-            arguments
-                .chain((!call.value.is_zero()).then_some((call.value, 80)))
-                .take(8)
-                .collect::<Vec<_>>()
-        };
-        let places: Vec<_> = (0..nodes.len())
-            .flat_map(|at| numbers(&nodes[at]).into_iter().map(move |n| (at, n)))
-            .collect();
-        let &(first, (old, bits)) = self.dice.pick(&places)?;
+        let &(first, (old, bits)) = self.dice.pick(&numbers_of(&nodes))?;
         let wild = self.dice.one_of([0, 0, 60]);
         let style = self.style(nodes[first].parent, wild);
         let new = self.number(bits, Hint::None, style);
         let new = if self.dice.percent(30) { new | U256::ONE } else { new };
         let everywhere = self.dice.percent(50);
+        self.play_with_number(&nodes[first..], Wish { from: old, to: new }, everywhere)
+    }
 
-        let mut state = nodes[first].parent;
-        for (at, node) in nodes.iter().enumerate().skip(first) {
-            let mut step = node.step().clone();
-            if at == first || everywhere {
-                self.replace(&mut step, Wish { from: old, to: new });
+    /// If the call's changed code has only ever divided exactly, adds one to each number that
+    /// led to it in turn, the largest first: round amounts hide a change in rounding.
+    pub fn seek_remainder(&mut self, index: usize, end: u64) -> Option<()> {
+        let nodes = self.sequence(index, 2 * REWRITABLE);
+        let last = nodes.last()?;
+        let trial = self.attempt(last.parent, last.step().clone())?;
+        let mut places = numbers_of(&nodes);
+        places.sort_by_key(|&(_, (number, _))| Reverse(number));
+        for (at, (from, _)) in places {
+            let is_open = |(side, run): (Side, &Run)| {
+                run.divisions.iter().any(|&(site, _)| {
+                    self.watcher.aims_at(side, site)
+                        && !features::left_a_remainder(&self.corpus.features, side, site)
+                })
+            };
+            if self.spent > end || !trial.node.runs().any(is_open) {
+                break;
             }
-            let trial = self.pursue(state, step, 4, false)?;
+            self.play_with_number(&nodes[at..], Wish { from, to: from + U256::ONE }, false);
+        }
+        Some(())
+    }
+
+    /// Plays the calls again with another number in the first, or in all.
+    fn play_with_number(&mut self, nodes: &[Node], wish: Wish, everywhere: bool) -> Option<()> {
+        let mut state = nodes.first()?.parent;
+        for (at, node) in nodes.iter().enumerate() {
+            let mut step = node.step().clone();
+            if at == 0 || everywhere {
+                self.replace(&mut step, wish);
+            }
+            // A failed call is in the sequence for the time that passed, and must not be mended.
+            let rounds = if node.succeeded() { 4 } else { 0 };
+            let trial = self.pursue(state, step, rounds, false)?;
             state = self.advance(&trial);
         }
         Some(())
@@ -110,4 +131,15 @@ impl<W: Watcher> Search<'_, W> {
         }
         Some(())
     }
+}
+
+/// The numbers that these calls supply: the call's place, and the number with its width.
+fn numbers_of(nodes: &[Node]) -> Vec<(usize, (U256, usize))> {
+    let of_each = nodes.iter().enumerate().flat_map(|(at, node)| {
+        let call = &node.step().call;
+        let arguments = leaves(&call.arguments).into_iter().filter_map(|leaf| leaf.as_uint());
+        let payment = (!call.value.is_zero()).then_some((call.value, 80));
+        arguments.chain(payment).take(8).map(move |number| (at, number))
+    });
+    of_each.collect()
 }

@@ -3,6 +3,7 @@
 use gaswise_verifier::{
     Baseline, Check, Effort, Error, Options, Remap, Side, StoragePolicy, Verdict,
 };
+use serde_json::json;
 
 use crate::solc::{self, audit, build, edit, explore};
 
@@ -99,6 +100,25 @@ fn a_branch_that_nothing_can_reach_is_not_verified() {
     let missed: Vec<_> = found.missed.iter().map(|line| (line.line, line.side)).collect();
     assert_eq!(missed, [(3, Side::Original), (3, Side::Rewrite)]);
     assert!(matches!(found.verdict(), Verdict::Unverified(_)));
+}
+
+#[test]
+fn a_statement_that_the_source_map_leaves_out_must_still_be_reached() {
+    let settings = json!({"optimizer": {"enabled": true, "runs": 200}, "viaIR": true});
+    for (guard, is_reached) in [("keccak256(abi.encode(x)) == 0", false), ("x > 9", true)] {
+        let source = format!(
+            "contract C {{ uint256 public a; function f(uint256 x) external {{
+                if ({guard}) x /= 2;
+                a += x; }} }}"
+        );
+        let [original, rewrite] = [source.clone(), edit(&source, &[("x /= 2", "x >>= 1")])]
+            .map(|source| solc::build_with(&source, settings.clone()));
+        let baseline = Baseline::explore(&original, &solc::id("C"), &Options::default()).unwrap();
+        let found = baseline.check(&rewrite, &Check::default()).unwrap();
+        let lines = if is_reached { found.ran } else { found.missed };
+        let lines = Vec::from_iter(lines.iter().map(|line| (line.line, line.side)));
+        assert_eq!(lines, [(2, Side::Original), (2, Side::Rewrite)], "{guard}");
+    }
 }
 
 const ORPHAN: &str = "contract C { address boss; bool live; uint256 public a; uint256 public b;

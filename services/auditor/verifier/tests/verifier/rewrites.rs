@@ -59,7 +59,8 @@ fn faults_of(name: &str, settings: serde_json::Value) -> Vec<String> {
                 }
                 ("right", None) => assert_eq!(found.storage_only, [""; 0], "{name}"),
                 ("deep", None) if mode == "audit" => {}
-                ("wrong" | "deep", None) => faults.push(format!("{mode} missed `{name}`")),
+                ("wrong" | "deep", None) => faults
+                    .push(format!("{mode} missed `{name}`, and did not reach {:?}", found.missed)),
                 ("wrong" | "deep", Some(difference)) => {
                     assert!(
                         !difference.calls.is_empty() && (mode == "audit" || difference.visible)
