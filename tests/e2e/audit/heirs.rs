@@ -1,4 +1,4 @@
-//! Edits to a contract that others inherit from.
+//! Edits to a contract that others inherit from, or call into.
 
 use gaswise_schemas::report::{Finding, Status};
 use gaswise_testkit::solidity::{contents, fixture, project, write};
@@ -55,4 +55,19 @@ fn an_abstract_contract_is_measured_on_its_neighbour() {
     let report = report(folder.path().join("Owned.sol"), &["--rule=immutable-variable"]);
     let edit = finding(&report, "immutable-variable");
     assert_eq!((edit.status, &*edit.gas.as_ref().unwrap().measured_on), (Status::Verified, "Heir"));
+}
+
+#[test]
+fn a_check_stays_if_a_caller_that_another_compiler_builds_lacks_it() {
+    let library = "pragma solidity ^0.8.0; library Cap {
+        function bump(uint256 n) internal pure returns (uint256) { require(n < 10000); return n + 1; } }";
+    let new = "pragma solidity 0.8.30; import './Cap.sol'; contract New { uint256 public n;
+        function mint() external { uint256 m = n; require(m < 10000); n = Cap.bump(m); } }";
+    let old = "pragma solidity 0.8.20; import './Cap.sol'; contract Old { uint256 public n;
+        function mint() external { n = Cap.bump(n); } }";
+    let files = [("Cap.sol", library), ("New.sol", new), ("Old.sol", old)];
+    let found = [&files[..2], &files].map(|files| {
+        report(project(files), &["--no-verify", "--rule=repeated-check"]).findings.len()
+    });
+    assert_eq!(found, [1, 0]);
 }

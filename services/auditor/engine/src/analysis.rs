@@ -130,16 +130,33 @@ fn analyse_tolerantly(
     Ok((analysed, cause.map(note)))
 }
 
+/// The audited files that the project's own code imports from outside this unit, with their imports.
+fn shared_files<'a>(project: &'a Project, unit: &Unit) -> BTreeSet<&'a str> {
+    let inside = project.closure(unit.roots.iter().chain(&unit.support));
+    let own = |name: &&String| matches!(project.files[*name].role, Role::Audited | Role::Neighbour);
+    let outside = project.files.keys().filter(own).filter(|name| !inside.contains(name.as_str()));
+    let imported = project.closure(outside);
+    project
+        .closure(project.files.keys().filter(own).filter(|name| imported.contains(name.as_str())))
+}
+
 fn analyse(run: &Run, project: &Project, unit: Unit) -> Result<Analysed, Error> {
     let files = unit.roots.iter().chain(&unit.support);
     let output = run.compile(&unit, &project.input(&unit, files, json!({"*": {"": ["ast"]}})))?;
     let roots: BTreeSet<&String> = unit.roots.iter().collect();
+    let shared = shared_files(project, &unit);
     let sources: Vec<Source> = (output["sources"].as_object().into_iter().flatten())
         .filter_map(|(path, source)| {
             let file = project.files.get(path)?;
             // A neighbour counts as the project's own code; the focus hides its findings.
             let audited = roots.contains(path) || file.role == Role::Neighbour;
-            Some(Source { path, text: &file.text, ast: &source["ast"], audited })
+            Some(Source {
+                path,
+                text: &file.text,
+                ast: &source["ast"],
+                audited,
+                shared: shared.contains(&**path),
+            })
         })
         .collect();
     let optimizer = &unit.settings["optimizer"];

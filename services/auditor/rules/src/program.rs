@@ -21,6 +21,8 @@ pub struct Source<'a> {
     pub ast: &'a serde_json::Value,
     /// False for dependencies, tests and scripts: they are analysed, but get no findings or edits.
     pub audited: bool,
+    /// Code outside this compilation imports it, and may inherit from it or call into it.
+    pub shared: bool,
 }
 
 /// The compiler and the settings that decide which rewrites compile and pay.

@@ -90,6 +90,9 @@ impl<'p> Facts<'p> {
             return Some(Bounds { low: value, high: value });
         }
         let any = Bounds::up_to(node.ty().max()?);
+        if !self.take_step() {
+            return Some(any);
+        }
         let shaped = self.by_shape(node, any, hops).filter(|b| b.high <= any.high).unwrap_or(any);
         Some(number_key(node).map_or(shaped, |key| self.narrow(&key, shaped, hops)))
     }
@@ -180,7 +183,9 @@ impl<'p> Facts<'p> {
             Relation::Unequal => return x.high < y.low || y.high < x.low,
             Relation::Equal => return false,
         };
-        let Some(hops) = hops.checked_sub(1).filter(|_| !by_bounds) else { return by_bounds };
+        let Some(hops) = hops.checked_sub(1).filter(|_| !by_bounds && self.take_step()) else {
+            return by_bounds;
+        };
         // Go through a value that `a` is known not to exceed, or that `b` is known to reach.
         let rest = |link| if link == Relation::Less { Relation::AtMost } else { relation };
         let links = |key: &Option<String>, on_left| -> Vec<_> {

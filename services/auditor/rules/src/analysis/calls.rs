@@ -17,10 +17,11 @@ impl Program {
         self.index.heirs.get(&contract.id).into_iter().flatten().map(|&id| self.tree.node(id))
     }
 
-    /// Whether the audited code deploys this contract or an heir. If not, it is there for heirs
-    /// that cannot be seen, and those may override and write whatever they are allowed to.
+    /// Whether the audited code deploys this contract or an heir, and no other compilation uses
+    /// it. If not, heirs that cannot be seen may override and write whatever they are allowed to.
     pub(crate) fn is_closed(&self, contract: Node) -> bool {
-        self.heirs(contract).any(|heir| heir.is_deployable() && heir.file().audited)
+        !contract.file().shared
+            && self.heirs(contract).any(|heir| heir.is_deployable() && heir.file().audited)
     }
 
     /// Whether every use of this state variable is in the program.
@@ -37,7 +38,7 @@ impl Program {
             && !function.is_exposed()
             && !function.is_constructor()
             && (function.visibility() == Visibility::Private
-                || function.contract().is_none_or(hidden))
+                || !function.file().shared && function.contract().is_none_or(hidden))
             && self.namesakes(self.tree.node(function.id)).is_empty()
     }
 

@@ -1,5 +1,7 @@
 //! What the guards on the way to a node say about values there.
 
+use std::cell::Cell;
+
 use super::{
     effects::Effects,
     flow::{Passed, history, pass_all},
@@ -9,6 +11,9 @@ use crate::{
     Program,
     ast::{Kind, Node, Role, Type},
 };
+
+/// Reasoning branches over every guard on a value, so past this many steps it concludes nothing.
+const MOST_STEPS: u32 = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
@@ -38,6 +43,7 @@ pub struct Facts<'p> {
     truths: Vec<(String, bool)>,
     /// Whether to look at every write to an array for a bound on its length.
     pub(super) whole_program: bool,
+    steps_left: Cell<u32>,
 }
 
 impl Program {
@@ -48,6 +54,7 @@ impl Program {
             comparisons: Vec::new(),
             truths: Vec::new(),
             whole_program: true,
+            steps_left: Cell::new(MOST_STEPS),
         };
         let mut since = self.effects_of_all(node.children());
         facts.learn_from(history(node), &mut since, &[]);
@@ -117,6 +124,11 @@ pub fn number_key(node: Node) -> Option<String> {
 }
 
 impl<'p> Facts<'p> {
+    /// Counts a step of reasoning, and tells whether there was one left.
+    pub(super) fn take_step(&self) -> bool {
+        self.steps_left.replace(self.steps_left.get().saturating_sub(1)) > 0
+    }
+
     fn learn_from(&mut self, way: Vec<Passed<'p>>, since: &mut Effects, bindings: &Bindings) {
         for passed in way {
             match passed {

@@ -27,12 +27,17 @@ pub fn bound_key(expression: Node, bindings: &Bindings) -> Option<String> {
     }
     let head = match node.kind() {
         Kind::Literal | Kind::TypeExpression => return Some(node.text().into()),
+        _ if node.is_builtin("super") => return Some(format!("super#{}", node.contract()?.id)),
         Kind::Identifier => {
             return Some(node.target().map_or(node.name().into(), |t| format!("#{}", t.id)));
         }
         _ if node.is_irregular() || node.update().is_some() => return None,
         Kind::Member => {
-            return Some(format!("{}.{}", bound_key(node.inner()?, bindings)?, node.name()));
+            let base = bound_key(node.inner()?, bindings)?;
+            // `using for` and `super` give one name different meanings in different contracts.
+            let function = node.target().filter(|target| target.is(Kind::Function));
+            let meaning = function.map_or(String::new(), |function| format!("#{}", function.id));
+            return Some(format!("{base}.{}{meaning}", node.name()));
         }
         Kind::Binary | Kind::Unary
             if node.ty().max().is_some() || matches!(node.ty(), Type::Int(_)) =>

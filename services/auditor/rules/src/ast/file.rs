@@ -8,6 +8,7 @@ pub struct File {
     pub path: String,
     pub text: String,
     pub audited: bool,
+    pub shared: bool,
     /// The names in scope at file level.
     pub symbols: HashSet<String>,
 }
@@ -35,6 +36,7 @@ impl File {
             path: source.path.into(),
             text: source.text.into(),
             audited: source.audited,
+            shared: source.shared,
             symbols: symbols.collect(),
         }
     }

@@ -51,8 +51,10 @@ pub fn localize<'p>(
     let mut patch = Patch::default();
     let local = patch.local(program, first, target, "new")?;
     let reads_itself = |value: Node| uses.iter().any(|node| value.contains(*node));
-    // A first statement that only sets the value becomes the declaration.
+    // A first statement that only sets the value becomes the declaration, unless that puts off
+    // a failure of the access itself.
     let set = first.update().filter(|u| u.operator == "=" && u.target == target);
+    let set = set.filter(|_| program.failures(target).is_empty());
     let start = set.and_then(|update| update.value).filter(|value| !reads_itself(*value));
     patch.add_before(
         first,

@@ -24,9 +24,11 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
         .filter_map(|outer| {
             let value = through_cast(program, outer).or_else(|| through_abi(outer))?;
             let mut patch = Patch::default();
-            let is_operand = outer
-                .parent()
-                .is_some_and(|p| matches!(p.kind(), Kind::Binary | Kind::Unary | Kind::Member));
+            let is_operand = outer.parent().is_some_and(|p| {
+                matches!(p.kind(), Kind::Binary | Kind::Unary | Kind::Member)
+                    || (matches!(p.kind(), Kind::Conditional | Kind::Index)
+                        && p.span().start == outer.span().start)
+            });
             let is_compound = matches!(
                 value.kind(),
                 Kind::Binary | Kind::Conditional | Kind::Assignment | Kind::Unary

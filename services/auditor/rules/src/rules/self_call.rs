@@ -15,7 +15,7 @@ rule! {
     /// ```
     ///
     /// An external callee becomes public. Not reported under `try`, with call options, or if the callee
-    /// reads `msg`, which the call changes, nor in a contract that may stand behind a proxy.
+    /// reads `msg` or shares memory, which the call changes, nor in a contract that may stand behind a proxy.
     "self-call", "4.1"
 }
 
@@ -53,7 +53,9 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
             let copies = version.all(Role::Parameter).any(|p| p.ty().is_in(Location::Memory));
             let writes =
                 effects.has(Mark::WritesMemory) || program.effects(caller).has(Mark::WritesMemory);
-            !(effects.marks.any(&[Mark::Message, Mark::Halts, Mark::GasLeft]) || (copies && writes))
+            let aliases = version.all(Role::Result).any(|r| r.ty().is_in(Location::Memory));
+            let differs = [Mark::Message, Mark::Halts, Mark::GasLeft, Mark::RawMemory];
+            !(effects.marks.any(&differs) || (copies && (writes || aliases)))
         };
         let passes = |(argument, parameter): &(Node, Node)| {
             !parameter.ty().is_in(Location::Calldata)
@@ -62,6 +64,7 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
         let overridable = callee.is_open() && !program.is_closed(call.contract()?);
         if callee.body().is_none()
             || overridable
+            || has_rival(program, callee)
             || !versions.all(alike)
             || !call.bindings()?.iter().all(passes)
         {
@@ -76,6 +79,19 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
     }
     let message = format!("`this.{}` makes an external call to the same contract", callee.name());
     Some(Draft::new(call, call.text(), message, patch))
+}
+
+/// Whether a getter overrides the function, or an overload could make a plain call ambiguous.
+fn has_rival<'p>(program: &'p Program, function: Node<'p>) -> bool {
+    let heirs = function.contract().into_iter().flat_map(|contract| program.heirs(contract));
+    let members = heirs.flat_map(Node::linearization).flat_map(Node::children);
+    members.filter(|member| member.name() == function.name()).any(|other| {
+        let count = |of: Node| of.all(Role::Parameter).count();
+        other.is(Kind::Variable)
+            || (other.visibility() != Visibility::External
+                && other.signature() != function.signature()
+                && count(other) == count(function))
+    })
 }
 
 /// Turns a getter's arguments into keys. An array's getter fails otherwise than an index does.

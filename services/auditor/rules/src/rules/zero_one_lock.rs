@@ -110,6 +110,8 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
                 .parent()
                 .is_some_and(|p| p.is(Kind::Unary) || matches!(p.name(), "==" | "!="));
             (!operand).then(|| patch.replace(parent, format!("{} != 2", name.text())))?;
+        } else if parent.is(Kind::Member) {
+            patch.replace(name, format!("({} == 2)", name.text()));
         } else {
             patch.insert(name, name.span().end, " == 2");
         }

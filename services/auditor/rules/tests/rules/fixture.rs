@@ -114,7 +114,8 @@ impl Fixture {
     }
 
     pub fn program(&self) -> Program {
-        let source = Source { path: FILE, text: &self.text, ast: &self.ast(), audited: true };
+        let source =
+            Source { path: FILE, text: &self.text, ast: &self.ast(), audited: true, shared: false };
         Program::new(&[source], self.compiler()).unwrap()
     }
 

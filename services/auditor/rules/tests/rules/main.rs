@@ -138,7 +138,7 @@ fn a_tree_that_does_not_match_its_text_is_an_error() {
     for (text, ast) in
         [("contract", fixture.ast()), (fixture.text.as_str(), serde_json::Value::Null)]
     {
-        let source = Source { path: "A.sol", text, ast: &ast, audited: true };
+        let source = Source { path: "A.sol", text, ast: &ast, audited: true, shared: false };
         assert!(matches!(
             Program::new(&[source], compiler.clone()),
             Err(Error::MalformedAst { .. })

@@ -25,6 +25,7 @@ fn findings(project: &Project, unit: &Unit) -> Result<Vec<Finding>, String> {
             text: &project.files[path].text,
             ast: &source["ast"],
             audited: unit.roots.contains(path),
+            shared: false,
         })
         .collect();
     let optimizer = &unit.settings["optimizer"];
