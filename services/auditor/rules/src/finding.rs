@@ -86,6 +86,8 @@ impl Finding {
         match (&self.rewrite, &other.rewrite) {
             (Rewrite::Source { edits: ours, .. }, Rewrite::Source { edits: theirs, .. }) => {
                 self.claims.clash_with(&other.claims)
+                    || ours.iter().any(|edit| other.claims.forbid(edit))
+                    || theirs.iter().any(|edit| self.claims.forbid(edit))
                     || ours.iter().any(|a| theirs.iter().any(|b| a.collides_with(b)))
             }
             (Rewrite::Optimizer { .. }, Rewrite::Optimizer { .. }) => true,

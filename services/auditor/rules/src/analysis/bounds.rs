@@ -71,6 +71,9 @@ fn evaluate(expression: Node, budget: &mut u32) -> Option<U256> {
     };
     let fits = match node.ty() {
         Type::Int(bits) => value.bit_len() < *bits,
+        // Shorter bytes lie at the left of a word, so a conversion shifts them.
+        Type::FixedBytes(size) => *size == 32 || value.is_zero(),
+        Type::Address => value.bit_len() <= 160,
         ty => ty.max().is_none_or(|max| value <= max),
     };
     fits.then_some(value)
@@ -164,7 +167,10 @@ impl<'p> Facts<'p> {
 
     /// Whether `a relation b` must hold.
     pub fn hold(&self, a: Node<'p>, relation: Relation, b: Node<'p>) -> bool {
-        self.hold_within(unwidened(a), relation, unwidened(b), HOPS)
+        // A name means one value on both sides only if neither side changes it.
+        let effects = self.program.effects_of_all([a, b]);
+        [a, b].iter().all(|side| !self.program.disturbs(&effects, *side))
+            && self.hold_within(unwidened(a), relation, unwidened(b), HOPS)
     }
 
     fn hold_within(&self, a: Node<'p>, relation: Relation, b: Node<'p>, hops: usize) -> bool {

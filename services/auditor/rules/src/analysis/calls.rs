@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::steps::Action;
 use crate::{
     Program,
-    ast::{Flavor, Id, Kind, Node, Role, Visibility},
+    ast::{Flavor, Id, Kind, Location, Node, Role, Visibility},
 };
 
 /// A function with more nodes than this is far past the limit on code size, and is left alone.
@@ -179,11 +179,9 @@ fn is_super(site: Node) -> bool {
 
 /// The contract's own function or modifier with the same signature.
 fn counterpart<'p>(contract: Node<'p>, callable: Node) -> Option<Node<'p>> {
+    let shape = |parameter: Node| (parameter.type_name(), parameter.ty().is_in(Location::Storage));
     contract.members(callable.kind()).find(|other| {
         other.name() == callable.name()
-            && other
-                .all(Role::Parameter)
-                .map(Node::type_name)
-                .eq(callable.all(Role::Parameter).map(Node::type_name))
+            && other.all(Role::Parameter).map(shape).eq(callable.all(Role::Parameter).map(shape))
     })
 }

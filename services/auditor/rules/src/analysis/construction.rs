@@ -15,6 +15,13 @@ pub fn own_code<'p>(contract: Node<'p>) -> impl Iterator<Item = Node<'p>> {
     })
 }
 
+/// The constructor's body, unless a modifier may skip or repeat it.
+pub fn plain_constructor_body(contract: Node<'_>) -> Option<Node<'_>> {
+    let constructor = contract.constructor()?;
+    let mut invoked = constructor.all(Role::Modifier).filter_map(Node::target);
+    constructor.body().filter(|_| !invoked.any(|target| target.is(Kind::Modifier)))
+}
+
 /// Which keyword could take a variable out of storage.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fixed {
@@ -80,7 +87,10 @@ impl Program {
         let writes: Vec<_> = variable.references().filter(|r| r.updated_by().is_some()).collect();
         let value = variable.initial_value();
         if value.is_some()
-            && self.names_in_read(&self.before_initial_value(variable), &Place::whole(variable))
+            && self.may_read_at_deployment(
+                &self.before_initial_value(variable),
+                &Place::whole(variable),
+            )
         {
             return None;
         }
@@ -109,7 +119,7 @@ impl Program {
     /// The statement that gives a variable its value, if that is the only write, stands directly in the
     /// constructor, and comes before every read.
     pub(crate) fn only_assignment<'p>(&self, variable: Node<'p>) -> Option<Node<'p>> {
-        let body = variable.contract()?.constructor()?.body()?;
+        let body = plain_constructor_body(variable.contract()?)?;
         let mut updates = variable.references().filter_map(Node::updated_by);
         let update = updates
             .next()
@@ -121,7 +131,8 @@ impl Program {
         let alone = updates.next().is_none()
             && variable.initial_value().is_none()
             && !body.subtree().any(|node| node.is(Kind::Return));
-        (alone && !self.names_in_read(&before, &Place::whole(variable))).then_some(statement)
+        (alone && !self.may_read_at_deployment(&before, &Place::whole(variable)))
+            .then_some(statement)
     }
 
     fn may_be_immutable(&self, variable: Node, writes: &[Node]) -> bool {

@@ -156,6 +156,7 @@ impl Program {
         self.sees_all_uses(variable)
             && variable.contract().is_some_and(|contract| !self.is_pinned(contract))
             && !variable.references().any(|name| name.is(Kind::Assembly))
+            && !self.index.disclosed.iter().any(|place| place.overlaps(&Place::whole(variable)))
     }
 
     /// The longest that a stored array can get, by the guards on all that makes it longer.

@@ -203,16 +203,31 @@ impl Program {
     }
 
     pub(crate) fn may_read(&self, effects: &Effects, place: &Place) -> bool {
-        effects.has(Mark::ReadsAny) || self.names_in_read(effects, place)
+        effects.has(Mark::ReadsAny)
+            || self.names_in_read(effects, place)
+            || (self.is_forged(place) && effects.reads_storage())
     }
 
     pub(crate) fn may_write(&self, effects: &Effects, place: &Place) -> bool {
-        effects.has(Mark::WritesAny) || self.names_in_write(effects, place)
+        effects.has(Mark::WritesAny)
+            || self.names_in_write(effects, place)
+            || (self.is_forged(place) && effects.writes_storage())
     }
 
-    /// Like `may_write`, but nothing can call back into a contract that has no code yet.
+    /// Whether it lies behind a pointer that assembly may have aimed anywhere.
+    fn is_forged(&self, place: &Place) -> bool {
+        place.pointer_type().is_some_and(|ty| self.index.forged.contains(ty))
+    }
+
+    /// Like `may_read`, but nothing can call back into a contract that has no code yet. Unseen code
+    /// of its own shows by the mark `Halts`.
+    pub(crate) fn may_read_at_deployment(&self, effects: &Effects, place: &Place) -> bool {
+        effects.has(Mark::Halts) || self.names_in_read(effects, place)
+    }
+
+    /// The same for writes.
     pub(crate) fn may_write_at_deployment(&self, effects: &Effects, place: &Place) -> bool {
-        effects.marks.any(&[Mark::RawStorage, Mark::Delegates])
+        effects.marks.any(&[Mark::RawStorage, Mark::Delegates, Mark::Halts])
             || self.names_in_write(effects, place)
     }
 
@@ -238,6 +253,10 @@ impl Program {
     /// The expressions in this code that may read or write the place, in source order. None if a
     /// callee, assembly or another contract may do so as well.
     pub(crate) fn direct_accesses(&self, code: Node, place: &Place) -> Option<Vec<Node<'_>>> {
+        if self.is_forged(place) {
+            let effects = self.effects(code);
+            return (!effects.reads_storage() && !effects.writes_storage()).then(Vec::new);
+        }
         let (mut accesses, mut indirect) = (BTreeSet::new(), Effects::default());
         for step in self.steps(code) {
             let (number, expression) = match step.action {

@@ -201,17 +201,25 @@ impl Program {
         self.effects_of_all(ran_between(statement, node))
     }
 
-    /// The ways in which that code can really fail.
+    /// The ways in which that code can really fail, in the branches that leave it too.
     pub(crate) fn failures_between<'p>(&'p self, statement: Node<'p>, node: Node<'p>) -> Marks {
-        ran_between(statement, node)
+        let begun = way_between(statement, node).filter_map(|passed| match passed {
+            Passed::Began(earlier) => Some(earlier),
+            _ => None,
+        });
+        let finished = begun.chain([statement]).filter(|earlier| !earlier.contains(node));
+        (ran_between(statement, node).chain(finished))
             .fold(Marks::default(), |all, code| all.with(self.failures(code)))
     }
 }
 
-fn ran_between<'p>(statement: Node, node: Node<'p>) -> impl Iterator<Item = Node<'p>> {
+fn way_between<'p>(statement: Node, node: Node<'p>) -> impl Iterator<Item = Passed<'p>> {
     let way = history(node).into_iter();
-    let way = way.take_while(move |passed| !matches!(passed, Passed::Began(s) if *s == statement));
-    way.filter_map(|passed| match passed {
+    way.take_while(move |passed| !matches!(passed, Passed::Began(s) if *s == statement))
+}
+
+fn ran_between<'p>(statement: Node, node: Node<'p>) -> impl Iterator<Item = Node<'p>> {
+    way_between(statement, node).filter_map(|passed| match passed {
         Passed::Ran(code) => Some(code),
         _ => None,
     })

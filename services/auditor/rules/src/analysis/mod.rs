@@ -19,7 +19,7 @@ pub mod steps;
 pub mod value;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::OnceLock,
 };
 
@@ -33,6 +33,10 @@ pub struct Index {
     /// What each node does by itself, in node order.
     steps: Vec<steps::Step>,
     places: Vec<place::Place>,
+    /// The types of the storage pointers that assembly aims.
+    forged: HashSet<String>,
+    /// What lies behind the storage pointers whose slots assembly gets to know.
+    disclosed: Vec<place::Place>,
     /// For each contract, itself and all that inherit from it.
     heirs: HashMap<Id, Vec<Id>>,
     effects: Vec<OnceLock<Box<effects::Effects>>>,
@@ -50,7 +54,8 @@ impl Index {
         fn cells<T>(tree: &Tree, kinds: &[Kind]) -> HashMap<Id, OnceLock<T>> {
             kinds.iter().flat_map(|&k| tree.of_kind(k)).map(|n| (n.id, OnceLock::new())).collect()
         }
-        let (steps, places) = steps::collect(tree, compiler);
+        let forged = slots::forged_pointer_types(tree);
+        let (steps, places) = steps::collect(tree, compiler, &forged);
         let mut heirs = HashMap::<Id, Vec<Id>>::new();
         for contract in tree.of_kind(Kind::Contract) {
             for base in contract.linearization() {
@@ -60,6 +65,8 @@ impl Index {
         Self {
             steps,
             places,
+            forged,
+            disclosed: slots::disclosed_places(tree),
             heirs,
             effects: tree.nodes().map(|_| OnceLock::new()).collect(),
             summaries: cells(tree, &[Kind::Function, Kind::Modifier]),

@@ -42,6 +42,9 @@ impl Program {
         if let Some(base) = contract.linearization().find(named) {
             return Some(format!("it is or inherits `{}`", base.name()));
         }
+        if names_its_base_slot(contract) {
+            return Some("`layout at` places its storage, as for an EIP-7702 account".into());
+        }
         if let Some(gap) =
             storage_of(contract).find(|v| v.name().starts_with("__") && v.name().contains("gap"))
         {
@@ -160,6 +163,12 @@ impl Program {
                 || (mirrored && !constructed)
                 || (mirrored && theirs.len() > 1))
     }
+}
+
+fn names_its_base_slot(contract: Node) -> bool {
+    let head = contract.file().code(contract.span()).map(|token| token.text);
+    let head: Vec<_> = head.take_while(|word| *word != "{").collect();
+    head.windows(2).any(|words| words == ["layout", "at"])
 }
 
 fn is_initializer(function: Node) -> bool {

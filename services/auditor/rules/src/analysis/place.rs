@@ -59,8 +59,13 @@ impl Place {
         }
         match node.converted() {
             Some(inner) => Self::resolve(inner, pointers_followed),
-            None => Some(Self { root: None, path: Vec::new(), types: vec![type_key(node)] }),
+            None => Some(Self::behind(node)),
         }
+    }
+
+    /// Whatever a pointer of this type may lead to.
+    pub fn behind(pointer: Node) -> Self {
+        Self { root: None, path: Vec::new(), types: vec![type_key(pointer)] }
     }
 
     /// All of a state variable.

@@ -1,27 +1,64 @@
 //! Assembly that addresses storage, and whether it depends on where variables lie.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use alloy_primitives::U256;
 
-use super::{bounds::constant, place::type_key};
+use super::{
+    bounds::constant,
+    place::{Place, type_key},
+};
 use crate::ast::{Assembly, Kind, Mutability, Node, Role, Tree, Word};
 
 /// A slot number or seed this large was picked to stay clear of the compiler's own layout.
 const FAR_BITS: usize = 24;
 
+/// How many names a value is followed through.
+const MOST_NAMES: usize = 8;
+
+/// Whether a word is a variable's slot, and not a variable whose own name ends in `_slot`.
+fn is_slot(tree: &Tree, word: &Word) -> bool {
+    word.is_slot() && word.variable.is_some_and(|id| tree.node(id).name() != &*word.text)
+}
+
+/// Whether a constant expression is far from the slots that variables get: a large number, or one
+/// made from a hash or from text, which fills a word from the left.
+fn is_far_value(value: Node, names: usize) -> bool {
+    if let Some(number) = constant(value) {
+        return number.bit_len() > FAR_BITS;
+    }
+    value.subtree().any(|node| {
+        let text = if node.is(Kind::Literal) { node.text() } else { "" };
+        let is_text = text.starts_with(['"', '\'']) && text.len() > 2;
+        let is_large_hex =
+            text.starts_with("hex") && text.get(4..6).is_some_and(|byte| byte != "00");
+        let named = node.variable().and_then(Node::initial_value).filter(|_| names > 0);
+        matches!(node.call_kind(), "keccak256" | "sha3")
+            || is_text
+            || is_large_hex
+            || named.is_some_and(|named| is_far_value(named, names - 1))
+    })
+}
+
+/// The value that a word stands for, through the variables that only pass it on.
+fn origin<'p>(tree: &'p Tree, word: &Word) -> Option<Node<'p>> {
+    let first = tree.node(word.variable?).initial_value();
+    std::iter::successors(first, |value| value.variable()?.initial_value()).take(MOST_NAMES).last()
+}
+
+/// One run of ones says nothing of where a slot lies.
+fn is_mask(number: U256) -> bool {
+    number.count_ones() + number.trailing_zeros() == number.bit_len()
+}
+
 /// Whether a word is a number that is, or is not, far from the slots that variables get.
 fn is_far(tree: &Tree, word: &Word) -> Option<bool> {
-    let value = match word.variable.map(|id| tree.node(id)).filter(|_| !word.is_slot()) {
+    let value = match word.variable.map(|id| tree.node(id)).filter(|_| !is_slot(tree, word)) {
         Some(variable) => {
             let fixed = variable.mutability() == Mutability::Constant
                 || (variable.is_local() && !variable.is_reassigned());
             let value = variable.initial_value().filter(|v| fixed && v.is_compile_time())?;
-            match constant(value) {
-                Some(number) => number,
-                // A hash, or a constant made from one.
-                None => return Some(true),
-            }
+            return Some(is_far_value(value, MOST_NAMES));
         }
         None if word.text.starts_with(|c: char| c.is_ascii_digit()) => {
             word.text.parse::<U256>().ok()?
@@ -31,13 +68,32 @@ fn is_far(tree: &Tree, word: &Word) -> Option<bool> {
     Some(value.bit_len() > FAR_BITS)
 }
 
-/// The types of storage pointers that assembly may aim at other variables.
+/// The types of storage pointers that assembly may aim at other variables, or at each other's.
 pub fn forged_pointer_types(tree: &Tree) -> HashSet<String> {
-    (tree.of_kind(Kind::Assembly).filter_map(Node::assembly))
-        .flat_map(Assembly::slot_assignments)
-        .filter(|(_, value)| is_far(tree, value) != Some(true))
-        .filter_map(|(pointer, _)| Some(type_key(tree.node(pointer.variable?))))
-        .collect()
+    let (mut forged, mut by_slot) = (HashSet::new(), HashMap::<String, HashSet<String>>::new());
+    let blocks = tree.of_kind(Kind::Assembly).filter_map(Node::assembly);
+    for (pointer, value) in blocks.flat_map(Assembly::slot_assignments) {
+        let ty = pointer.variable.map(|id| type_key(tree.node(id)));
+        if is_far(tree, value) == Some(true) {
+            let slot = origin(tree, value).map_or(&*value.text, Node::text);
+            by_slot.entry(slot.into()).or_default().extend(ty);
+        } else {
+            forged.extend(ty);
+        }
+    }
+    forged.extend(by_slot.into_values().filter(|types| types.len() > 1).flatten());
+    forged
+}
+
+/// What assembly can reach through the storage pointers whose slots it reads.
+pub fn disclosed_places(tree: &Tree) -> Vec<Place> {
+    let mut places = HashSet::new();
+    for block in tree.of_kind(Kind::Assembly).filter_map(Node::assembly) {
+        let read = block.words.iter().filter(|word| !block.aims(word));
+        let pointers = read.filter_map(|word| word.variable).map(|id| tree.node(id));
+        places.extend(pointers.filter(|v| v.is_storage_pointer()).map(Place::behind));
+    }
+    places.into_iter().collect()
 }
 
 /// Whether an assembly block may reach a variable by its number or by its neighbours.
@@ -46,21 +102,18 @@ pub fn depends_on_layout(tree: &Tree, node: Node) -> bool {
     let variable = |word: &Word| word.variable.map(|id| tree.node(id));
     // A value shares its slot with its neighbours, and arithmetic on its slot leads to them.
     let of_value = |word: &Word| variable(word).is_some_and(|v| v.is_stored() && v.ty().is_value());
-    let assigned: Vec<_> = block.slot_assignments().collect();
-    let is_assigned =
-        |word: &Word| assigned.iter().any(|(pointer, _)| std::ptr::eq(*pointer, word));
     let anchored = block.words.iter().any(|word| {
-        (word.is_slot() && !is_assigned(word))
-            || (word.variable.is_some() && is_far(tree, word) == Some(true))
+        let is_seed = origin(tree, word).is_some_and(|value| !constant(value).is_some_and(is_mask));
+        (is_slot(tree, word) && !block.aims(word)) || (is_seed && is_far(tree, word) == Some(true))
     });
     let mut operands = block
         .operands("sload")
         .chain(block.operands("sstore"))
-        .chain(assigned.iter().map(|(_, value)| *value));
+        .chain(block.slot_assignments().map(|(_, value)| value));
     block.words.iter().any(of_value)
         || operands.any(|operand| match is_far(tree, operand) {
             Some(far) => !far,
-            None => match variable(operand).filter(|_| !operand.is_slot()) {
+            None => match variable(operand).filter(|_| !is_slot(tree, operand)) {
                 Some(local) => !is_given_symbolic_slot(local),
                 None => !anchored,
             },
@@ -70,8 +123,7 @@ pub fn depends_on_layout(tree: &Tree, node: Node) -> bool {
 /// Whether a local holds a slot that came from some variable's `.slot`, or from a far constant.
 fn is_given_symbolic_slot(local: Node) -> bool {
     let is_symbolic = |source: Node| {
-        let far =
-            source.is_compile_time() && constant(source).is_none_or(|n| n.bit_len() > FAR_BITS);
+        let far = source.is_compile_time() && is_far_value(source, MOST_NAMES);
         let mut blocks =
             source.callee().into_iter().flat_map(Node::subtree).filter_map(Node::assembly);
         far || blocks.any(|block| block.words.iter().any(Word::is_slot))

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use super::{
     effects::Mark::{self, *},
     place::Place,
-    slots::forged_pointer_types,
 };
 use crate::{
     Compiler,
@@ -35,10 +34,14 @@ pub enum Action {
 /// What code that cannot be seen may do.
 pub const ANYTHING: &[Mark] = &[ReadsAny, WritesAny, Calls, Outside, Logs, Reverts];
 
-pub fn collect(tree: &Tree, compiler: &Compiler) -> (Vec<Step>, Vec<Place>) {
+pub fn collect(
+    tree: &Tree,
+    compiler: &Compiler,
+    forged: &HashSet<String>,
+) -> (Vec<Step>, Vec<Place>) {
     let mut collector = Collector {
         checks_overflow: compiler.since(8, 0),
-        forged: forged_pointer_types(tree),
+        forged: forged.clone(),
         ..Collector::default()
     };
     for node in tree.nodes() {

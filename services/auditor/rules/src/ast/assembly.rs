@@ -60,6 +60,11 @@ impl Assembly {
             .map(|w| (&w[0], &w[3]))
     }
 
+    /// Whether this word of the block is the pointer in a `pointer.slot := value`.
+    pub fn aims(&self, word: &Word) -> bool {
+        word.is_slot() && self.slot_assignments().any(|(pointer, _)| std::ptr::eq(pointer, word))
+    }
+
     /// The variables on the left of a `:=`.
     pub fn assigned(&self) -> impl Iterator<Item = Id> {
         self.words.iter().enumerate().filter_map(|(at, word)| {

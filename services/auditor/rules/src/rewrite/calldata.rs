@@ -43,6 +43,7 @@ impl<'p> Conversion<'p> {
         let modern = self.program.compiler.since(6, 9);
         let possible = variable.ty().is_in(Location::Memory)
             && variable.file().audited
+            && !holds_enum(variable, &mut Vec::new())
             && self.variables.len() < MOST_VARIABLES
             && (modern
                 || (is_flat(variable)
@@ -121,8 +122,10 @@ impl<'p> Conversion<'p> {
         let node = value.wrapped();
         let Some(parent) = node.parent() else { return false };
         match (parent.kind(), node.role()) {
+            // 0.6.9 miscompiles `using for` on calldata (solc's UsingForCalldata).
             (Kind::Member, _) if !parent.ty().function_kind().is_empty() => {
-                parent.parent().is_some_and(|call| self.allows_argument(node, call))
+                (self.program.compiler.since(6, 10) || !self.program.compiler.since(6, 9))
+                    && parent.parent().is_some_and(|call| self.allows_argument(node, call))
             }
             (Kind::Member | Kind::Index, Role::Inner) => self.allows(parent),
             (Kind::Call, _) if parent.converted().is_some() => {
@@ -148,7 +151,10 @@ impl<'p> Conversion<'p> {
     }
 
     fn allows_argument(&mut self, argument: Node<'p>, call: Node<'p>) -> bool {
-        let encodable = is_flat(argument) || self.program.compiler.since(8, 16);
+        // Before 0.8.16, encoding a fixed-size array from calldata can zero the word after it
+        // (solc's AbiReencodingHeadOverflowWithStaticArrayCleanup).
+        let encodable =
+            (is_flat(argument) && argument.ty().is_dynamic()) || self.program.compiler.since(8, 16);
         match call.call_kind() {
             "event" | "error" | "external" | "creation" => encodable && self.count_read(),
             kind if kind.starts_with("abiencode") => encodable && self.count_read(),
@@ -229,6 +235,16 @@ fn is_flat(node: Node) -> bool {
         }
         _ => false,
     }
+}
+
+/// A copy to memory refuses an enum that is out of range, where calldata does so only if it is read.
+fn holds_enum<'p>(declaration: Node<'p>, seen: &mut Vec<Node<'p>>) -> bool {
+    let names = declaration.subtree().filter(|node| node.is(Kind::TypeName));
+    names.filter_map(Node::target).any(|ty| {
+        let is_new_struct = ty.is(Kind::Struct) && !seen.contains(&ty);
+        seen.push(ty);
+        ty.is(Kind::Enum) || (is_new_struct && holds_enum(ty, seen))
+    })
 }
 
 fn is_flat_struct(node: Node) -> bool {

@@ -42,6 +42,7 @@ fn fails_alike_earlier<'p>(
             && program.facts_at(of).bounds(counting.limit)?.low > start_of(counting.counter)?;
         if !runs
             || statement.parent() != Some(body)
+            || !statement.is_listed()
             || statement.is_loop()
             || statement.preceding().any(jumps_out)
         {

@@ -54,10 +54,7 @@ impl<'p> Patch<'p> {
         let numbered = (2..).map(|n| format!("{}{n}", joined(prefix, &stem)));
         let name = wanted.into_iter().chain(numbered).find(|name| is_free(callable, name))?;
         self.claim(Claim::Name(callable.id, name.clone()));
-        // There is no point in keeping a copy of what is about to leave storage.
-        for variable in value.subtree().filter_map(Node::variable).filter(|v| v.is_stored()) {
-            self.rely_on(Claim::Node(variable.id));
-        }
+        self.rely_on_storage_of(value);
         Some(Local { declaration: format!("{ty} {name}"), name })
     }
 

@@ -12,6 +12,8 @@ use crate::{
 pub enum Claim {
     /// A statement's shape, or how a variable is stored.
     Node(Id),
+    /// How tightly an expression binds, and so whether it needs parentheses as an operand.
+    Precedence(Id),
     /// A new local's name in a function.
     Name(Id, String),
     /// The last free stack slots of a function.
@@ -24,6 +26,10 @@ pub enum Claim {
 pub struct Claims {
     changes: Vec<Claim>,
     relies_on: Vec<Claim>,
+    /// The statements that it puts in `unchecked`, by file.
+    unchecked: Vec<(String, Range<usize>)>,
+    /// The code that it judged as a whole, by file.
+    reserved: Vec<(String, Range<usize>)>,
 }
 
 impl Claims {
@@ -32,6 +38,16 @@ impl Claims {
             a.changes.iter().any(|claim| b.changes.contains(claim) || b.relies_on.contains(claim))
         };
         undoes(self, other) || undoes(other, self)
+    }
+
+    /// Whether another finding's edit changes reserved code, or brings arithmetic into code that
+    /// loses its checks.
+    pub fn forbid(&self, edit: &Edit) -> bool {
+        let holds = |(file, span): &(String, Range<usize>)| {
+            *file == edit.file && span.start <= edit.range.start && edit.range.end <= span.end
+        };
+        self.reserved.iter().any(holds)
+            || (edit.text.contains(['+', '-', '*', '/']) && self.unchecked.iter().any(holds))
     }
 }
 
@@ -66,6 +82,7 @@ impl<'p> Patch<'p> {
 
     /// Parenthesises an expression that is about to become an operand, if it needs that.
     pub fn group(&mut self, node: Node<'p>) {
+        self.rely_on(Claim::Precedence(node.id));
         if matches!(node.kind(), Kind::Binary | Kind::Conditional | Kind::Assignment) {
             self.insert(node, node.span().start, "(");
             self.insert(node, node.span().end, ")");
@@ -76,8 +93,25 @@ impl<'p> Patch<'p> {
         self.claims.changes.push(claim);
     }
 
+    pub(super) fn note_unchecked(&mut self, statement: Node) {
+        self.claims.unchecked.push((statement.file().path.clone(), statement.span()));
+    }
+
+    /// Keeps all other findings out of a node.
+    pub fn reserve(&mut self, node: Node) {
+        self.claims.reserved.push((node.file().path.clone(), node.span()));
+        node.subtree().for_each(|part| self.claim(Claim::Node(part.id)));
+    }
+
     pub fn rely_on(&mut self, claim: Claim) {
         self.claims.relies_on.push(claim);
+    }
+
+    /// For a patch that keeps a copy of a value: what it reads must stay stored as it is.
+    pub fn rely_on_storage_of(&mut self, value: Node) {
+        for variable in value.subtree().filter_map(Node::variable).filter(|v| v.is_stored()) {
+            self.rely_on(Claim::Node(variable.id));
+        }
     }
 
     pub fn declare_representation(&mut self, representation: Representation) {

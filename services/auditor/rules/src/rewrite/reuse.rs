@@ -228,6 +228,7 @@ impl<'p> Repeat<'p> {
 
     fn patch(&self, program: &'p Program) -> Option<Patch<'p>> {
         let mut patch = Patch::default();
+        patch.rely_on_storage_of(self.first);
         let mut again = self.again.clone();
         let shadowed = |local: Node| {
             let block = self.anchor.parent().into_iter().flat_map(Node::subtree);

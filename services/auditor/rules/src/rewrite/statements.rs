@@ -91,6 +91,7 @@ impl<'p> Patch<'p> {
     /// Puts a statement in an `unchecked` block. A declaration stays outside it.
     pub fn uncheck(&mut self, statement: Node<'p>) {
         self.claim(Claim::Node(statement.id));
+        self.note_unchecked(statement);
         if !statement.is_listed() {
             return self.brace(statement, &["unchecked {"], &["}"]);
         }

@@ -84,7 +84,9 @@ fn merge<'p>(program: &'p Program, first: Node<'p>) -> Option<Draft<'p>> {
     }
     // Other findings in either loop were judged for that loop alone.
     patch.claim(Claim::Stack(first.callable()?.id));
-    first.subtree().chain(second.subtree()).for_each(|node| patch.claim(Claim::Node(node.id)));
+    patch.claim(Claim::WriteOrder(first.callable()?.id));
+    patch.reserve(first);
+    patch.reserve(second);
     let message =
         format!("this loop and the one before it both count to `{}`", ours.limit.excerpt());
     Some(Draft::new(second, ours.limit.text(), message, patch))

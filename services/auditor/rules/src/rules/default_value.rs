@@ -1,6 +1,6 @@
 use crate::{
     Program,
-    analysis::{bounds::constant, place::Place},
+    analysis::{bounds::constant, construction::plain_constructor_body, place::Place},
     ast::Node,
     finding::Draft,
     rewrite::patch::{Claim, Patch},
@@ -44,7 +44,7 @@ fn drop_zero<'p>(
         patch.splice(variable, name.end..value.span().end, "");
         return Some(variable);
     }
-    let statement = variable.contract()?.constructor()?.body()?.children().find(|statement| {
+    let statement = plain_constructor_body(variable.contract()?)?.children().find(|statement| {
         statement.update().is_some_and(|update| {
             update.operator == "="
                 && update.target.variable() == Some(variable)

@@ -18,7 +18,8 @@ rule! {
     /// +total = newTotal;
     /// ```
     ///
-    /// Not reported if the loop can return, calls out, or calls a function that uses the value.
+    /// Not reported if the loop can return, calls out, or calls a function that uses the value. The
+    /// new write happens even where the loop wrote nothing, so that call too fails under `STATICCALL`.
     "loop-accumulator", "1.3"
 }
 

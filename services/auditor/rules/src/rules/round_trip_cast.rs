@@ -2,7 +2,7 @@ use crate::{
     Program,
     ast::{Kind, Node, Role, Type},
     finding::Draft,
-    rewrite::patch::Patch,
+    rewrite::patch::{Claim, Patch},
 };
 
 rule! {
@@ -36,6 +36,8 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
             let (open, close) = if is_operand && is_compound { ("(", ")") } else { ("", "") };
             patch.splice(outer, outer.span().start..value.span().start, open);
             patch.splice(outer, value.span().end..outer.span().end, close);
+            patch.claim(Claim::Precedence(outer.id));
+            patch.rely_on(Claim::Precedence(value.id));
             let message = format!("`{}` is converted and converted back", value.excerpt());
             (value.type_name() == outer.type_name())
                 .then(|| Draft::new(outer, outer.text(), message, patch))

@@ -3,7 +3,7 @@ use crate::{
     analysis::{facts::Relation, flow},
     ast::{Flavor, Kind, Node, Role, Type},
     finding::Draft,
-    rewrite::patch::Patch,
+    rewrite::patch::{Claim, Patch},
 };
 
 rule! {
@@ -143,6 +143,9 @@ fn inline<'p>(operation: Operation<'p>, all: &[Operation<'p>], patch: &mut Patch
             Kind::Unary | Kind::Member => true,
             _ => false,
         });
+    patch.claim(Claim::Precedence(call.id));
+    patch.rely_on(Claim::Precedence(left.id));
+    patch.rely_on(Claim::Precedence(right.id));
     let marks =
         |mark: &str, wanted: &[bool]| mark.repeat(wanted.iter().filter(|wanted| **wanted).count());
     let (first, second) = (rank(left) < rank(call), rank(right) <= rank(call));

@@ -33,6 +33,7 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
         caller.subtree().any(|node| node.is(Kind::Variable) && node.name() == callee.name());
     // Behind a proxy `this` is the proxy, which may send the call to other code.
     if shadowed
+        || may_be_replaced(program, call, callee)
         || program.is_pinned(call.contract()?)
         || call.parent()?.is(Kind::Try)
         || call.is_irregular()
@@ -53,18 +54,22 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
             let copies = version.all(Role::Parameter).any(|p| p.ty().is_in(Location::Memory));
             let writes =
                 effects.has(Mark::WritesMemory) || program.effects(caller).has(Mark::WritesMemory);
-            let aliases = version.all(Role::Result).any(|r| r.ty().is_in(Location::Memory));
+            let results: Vec<_> =
+                version.all(Role::Result).filter(|r| r.ty().is_in(Location::Memory)).collect();
+            let aliases = results.len() > usize::from(!copies) || results.iter().any(is_nested);
             let differs = [Mark::Message, Mark::Halts, Mark::GasLeft, Mark::RawMemory];
-            !(effects.marks.any(&differs) || (copies && (writes || aliases)))
+            !(effects.marks.any(&differs) || (copies && writes) || aliases)
         };
         let passes = |(argument, parameter): &(Node, Node)| {
             !parameter.ty().is_in(Location::Calldata)
                 || (program.compiler.since(6, 9) && argument.ty().is_in(Location::Calldata))
         };
-        let overridable = callee.is_open() && !program.is_closed(call.contract()?);
+        // The call copies from storage after all arguments have run, an internal call in between.
+        let arguments = call.arguments();
+        let copied_early = arguments.iter().any(|argument| argument.ty().is_in(Location::Storage))
+            && program.effects_of_all(arguments).writes_storage();
         if callee.body().is_none()
-            || overridable
-            || has_rival(program, callee)
+            || copied_early
             || !versions.all(alike)
             || !call.bindings()?.iter().all(passes)
         {
@@ -81,17 +86,36 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
     Some(Draft::new(call, call.text(), message, patch))
 }
 
-/// Whether a getter overrides the function, or an overload could make a plain call ambiguous.
-fn has_rival<'p>(program: &'p Program, function: Node<'p>) -> bool {
-    let heirs = function.contract().into_iter().flat_map(|contract| program.heirs(contract));
+/// Whether the plain name may mean something else than the call reaches: an heir that cannot be
+/// seen, a getter in place of the callee, or an overload that makes it ambiguous.
+fn may_be_replaced<'p>(program: &'p Program, call: Node<'p>, callee: Node<'p>) -> bool {
+    // Before 0.6 an heir may declare any name again, even that of a variable.
+    let is_old = !program.compiler.since(6, 0);
+    let heirs = callee.contract().into_iter().flat_map(|contract| program.heirs(contract));
     let members = heirs.flat_map(Node::linearization).flat_map(Node::children);
-    members.filter(|member| member.name() == function.name()).any(|other| {
-        let count = |of: Node| of.all(Role::Parameter).count();
-        other.is(Kind::Variable)
-            || (other.visibility() != Visibility::External
-                && other.signature() != function.signature()
-                && count(other) == count(function))
-    })
+    let count = |of: Node| of.all(Role::Parameter).count();
+    let is_rival = |other: Node| match (callee.kind(), other.kind()) {
+        (Kind::Variable, _) => is_old,
+        (_, Kind::Variable) => true,
+        _ => {
+            other.visibility() != Visibility::External
+                && other.signature() != callee.signature()
+                && count(other) == count(callee)
+        }
+    };
+    ((is_old || callee.is_open()) && !call.contract().is_some_and(|own| program.is_closed(own)))
+        || members
+            .filter(|member| member.name() == callee.name() && *member != callee)
+            .any(is_rival)
+}
+
+/// Whether two parts of a result in memory could be one object, which only the call pulls apart.
+fn is_nested(result: &Node) -> bool {
+    let name = result.type_name();
+    name.contains("struct ")
+        || name.matches('[').count() > 1
+        || name.starts_with("string[")
+        || name.starts_with("bytes[")
 }
 
 /// Turns a getter's arguments into keys. An array's getter fails otherwise than an index does.

@@ -114,6 +114,7 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
             patch.replace(name, format!("({} == 2)", name.text()));
         } else {
             patch.insert(name, name.span().end, " == 2");
+            patch.claim(Claim::Precedence(name.id));
         }
     }
     let idle = if *lock.ty() == Type::Enum {

@@ -9,6 +9,7 @@ fn storage_that_other_code_depends_on_is_pinned_and_says_why() {
     let program = Fixture::named("pinned-layout").program();
     for (contract, reason) in [
         ("Initialized", "`initialize` sets it up"),
+        ("Placed", "`layout at`"),
         ("Gapped", "`__gap`"),
         ("TokenUpgradeable", "inherits `TokenUpgradeable`"),
         ("LedgerV3", "named like a version"),
@@ -21,6 +22,10 @@ fn storage_that_other_code_depends_on_is_pinned_and_says_why() {
         ("Numbered", "by slot number"),
         ("NumberedMapping", "by slot number"),
         ("Peekable", "by slot number"),
+        ("MaskedMapping", "by slot number"),
+        ("EnumSlot", "by slot number"),
+        ("HexSlot", "by slot number"),
+        ("NamedLikeASlot", "by slot number"),
     ] {
         let found = program.pinned_layout(FILE, contract);
         assert!(
