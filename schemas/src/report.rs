@@ -182,6 +182,9 @@ pub struct CallGas {
     pub function: String,
     pub before: u64,
     pub after: u64,
+    /// It succeeds only once, as an initializer does, and so counts as one of the calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -246,22 +249,57 @@ impl Report {
 }
 
 impl Gas {
+    /// What the figures come to over one deployment plus `calls` calls.
+    pub fn saving_over(&self, calls: u64) -> i64 {
+        let saving = self.deploy_saving() + self.spread(calls, CallGas::saving);
+        saving.clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64
+    }
+
     /// The saving as a share of one deployment plus `calls` calls.
     pub fn reduction_pct(&self, calls: u64) -> f64 {
-        let before =
-            self.deploy.before as f64 + calls as f64 * self.mean(|call| call.before as f64);
-        if before == 0.0 { 0.0 } else { 100.0 * self.saving as f64 / before }
+        let before = i128::from(self.deploy.before) + self.spread(calls, |call| call.before.into());
+        if before == 0 { 0.0 } else { 100.0 * self.saving as f64 / before as f64 }
     }
 
     /// The number of calls at which the changes to deployment and to calls cancel, if they do.
     pub fn break_even_calls(&self) -> Option<u64> {
-        let deploy = self.deploy.after as f64 - self.deploy.before as f64;
-        let call = self.mean(|call| call.before as f64 - call.after as f64);
-        (deploy * call > 0.0).then(|| (deploy / call).ceil() as u64)
+        let ((ones, once), (count, each)) =
+            (self.sum(true, CallGas::saving), self.sum(false, CallGas::saving));
+        let outlay = -(self.deploy_saving() + once) as f64;
+        let call = each as f64 / count.max(1) as f64;
+        (outlay * call > 0.0).then(|| (outlay / call).ceil() as u64 + ones as u64)
     }
 
-    fn mean(&self, figure: impl Fn(&CallGas) -> f64) -> f64 {
-        self.calls.iter().map(figure).sum::<f64>() / self.calls.len().max(1) as f64
+    /// Whether further calls add to the saving.
+    pub fn gains_with_use(&self) -> bool {
+        self.sum(false, CallGas::saving).1 > 0
+    }
+
+    fn deploy_saving(&self) -> i128 {
+        i128::from(self.deploy.before) - i128::from(self.deploy.after)
+    }
+
+    /// A figure's total over `calls` calls. The functions share them evenly, but one that succeeds
+    /// only once gets no more than one.
+    fn spread(&self, calls: u64, figure: impl Fn(&CallGas) -> i128) -> i128 {
+        let ((ones, once), (count, each)) = (self.sum(true, &figure), self.sum(false, &figure));
+        let calls = i128::from(calls);
+        if calls <= ones + count {
+            return ((once + each) * calls).checked_div(ones + count).unwrap_or(0);
+        }
+        once + (each * (calls - ones)).checked_div(count).unwrap_or(0)
+    }
+
+    /// How many functions do, or do not, succeed only once, and the sum of a figure over them.
+    fn sum(&self, once: bool, figure: impl Fn(&CallGas) -> i128) -> (i128, i128) {
+        let calls = self.calls.iter().filter(|call| call.once == once);
+        calls.fold((0, 0), |(count, sum), call| (count + 1, sum + figure(call)))
+    }
+}
+
+impl CallGas {
+    fn saving(&self) -> i128 {
+        i128::from(self.before) - i128::from(self.after)
     }
 }
 
@@ -322,11 +360,21 @@ mod tests {
 
     #[test]
     fn a_dearer_deployment_breaks_even_after_enough_cheaper_calls() {
-        let call = CallGas { function: "f()".into(), before: 130, after: 100 };
+        let call = CallGas { function: "f()".into(), before: 130, after: 100, once: false };
         let deploy = Change { before: 1_000, after: 1_100 };
         let gas = Gas { saving: 200, deploy, calls: vec![call], ..Gas::default() };
         assert_eq!(gas.break_even_calls(), Some(4));
         assert!((gas.reduction_pct(10) - 100.0 * 200.0 / 2_300.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_function_that_succeeds_once_counts_once() {
+        let call = |before, once| CallGas { function: "f()".into(), before, after: 100, once };
+        let deploy = Change { before: 1_000, after: 1_600 };
+        let gas = Gas { deploy, calls: vec![call(600, true), call(110, false)], ..Gas::default() };
+        assert_eq!([0, 2, 100].map(|calls| gas.saving_over(calls)), [-600, -90, 890]);
+        assert_eq!(gas.break_even_calls(), Some(11));
+        assert_eq!(gas.saving_over(11), 0);
     }
 }
 

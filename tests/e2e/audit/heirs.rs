@@ -1,6 +1,6 @@
 //! Edits to a contract that others inherit from, or call into.
 
-use gaswise_schemas::report::{Finding, Status};
+use gaswise_schemas::report::{Consent, Finding, Status};
 use gaswise_testkit::solidity::{contents, fixture, project, write};
 
 use super::{ALLOW_ALL, finding, read, report};
@@ -70,4 +70,24 @@ fn a_check_stays_if_a_caller_that_another_compiler_builds_lacks_it() {
         report(project(files), &["--no-verify", "--rule=repeated-check"]).findings.len()
     });
     assert_eq!(found, [1, 0]);
+}
+
+#[test]
+fn an_edit_that_repacks_an_heir_for_the_worse_is_no_plain_saving() {
+    // Without `owner`, the first reserve moves up beside `fee`, and the two no longer share a slot.
+    let pool = "pragma solidity 0.8.30;
+        contract Owned { address public owner = msg.sender; }
+        contract Pool is Owned {
+            uint96 private fee; uint128 private left; uint128 private right;
+            function add(uint64 a, uint64 b) external { left += a; right += b; }
+        }";
+    let edit = |source: &str| {
+        let folder = project(&[("Pool.sol", source)]);
+        finding(&report(&folder, &["--rule=immutable-variable"]), "immutable-variable").clone()
+    };
+    assert_eq!(edit(pool).status, Status::Rejected);
+
+    let beside_another = edit(&format!("{pool} contract Plain is Owned {{}}"));
+    assert_eq!(beside_another.needs, [Consent::Layout, Consent::Tradeoff]);
+    assert!(beside_another.message.ends_with("(but Pool gets dearer)"));
 }

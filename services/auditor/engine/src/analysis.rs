@@ -28,6 +28,8 @@ pub struct Subject {
     pub reach: Reach,
     /// A mock from the project's tests, used only for code that nothing else deploys.
     pub is_mock: bool,
+    /// Another real subject inherits it, so it may never be deployed by itself.
+    pub is_base: bool,
 }
 
 pub struct Analysis {
@@ -65,9 +67,19 @@ impl Analysis {
                         contract,
                         reach: graph.reach(contract),
                         is_mock,
+                        is_base: false,
                     });
                 }
             }
+        }
+        let inherited: BTreeSet<_> = (subjects.iter().filter(|heir| !heir.is_mock))
+            .flat_map(|heir| {
+                let bases = self.units[heir.unit].graph.bases(heir.contract);
+                bases.filter(|&base| base != heir.contract).map(|base| (heir.unit, base))
+            })
+            .collect();
+        for subject in &mut subjects {
+            subject.is_base = inherited.contains(&(subject.unit, subject.contract));
         }
         subjects
     }
@@ -82,7 +94,16 @@ impl Analysis {
                 named.map(move |(contract, found)| {
                     let role = project.files.get(&found.id.file).map(|file| file.role);
                     let rank = (found.kind != Kind::Deployable, role != Some(Role::Audited));
-                    (rank, Subject { unit, contract, reach: graph.reach(contract), is_mock: false })
+                    (
+                        rank,
+                        Subject {
+                            unit,
+                            contract,
+                            reach: graph.reach(contract),
+                            is_mock: false,
+                            is_base: false,
+                        },
+                    )
                 })
             });
         let best = candidates.by_ref().min_by_key(|(rank, _)| *rank).map(|(_, subject)| subject);

@@ -63,7 +63,8 @@ impl<'a> Bench<'a> {
     }
 
     /// The subjects whose code a proposal may change, the best one to measure it on first: a real
-    /// contract before a mock, its own code before a child's, and then the cheapest to build.
+    /// contract before a mock, its own code before a child's, an heir before its base, and then the
+    /// cheapest to build.
     pub fn affected(&self, proposal: &Proposal) -> Vec<usize> {
         let Analysis { units, subjects, .. } = &self.analysis;
         let touched: Vec<_> = (0..units.len()).map(|unit| self.touched(unit, proposal)).collect();
@@ -77,7 +78,8 @@ impl<'a> Bench<'a> {
                 (!touched.is_disjoint(&subject.reach.all), touched.is_disjoint(&subject.reach.own))
             };
             if affected {
-                ranked.push((subject.is_mock, indirect, elsewhere, subject.reach.all.len(), index));
+                let rank = (subject.is_mock, indirect, subject.is_base, elsewhere);
+                ranked.push((rank, subject.reach.all.len(), index));
             }
         }
         ranked.sort_unstable();

@@ -136,6 +136,27 @@ fn reach_the_rest(bench: &Bench, proposal: &mut Proposal, measured: usize, effor
     }
 }
 
+/// Moving a base's storage repacks each heir in its own way, and may make one of them dearer.
+fn mind_other_heirs(bench: &Bench, proposal: &mut Proposal, measured: usize, effort: Effort) {
+    if !proposal.finding.needs.contains(&Consent::Layout) {
+        return;
+    }
+    let loses = |&other: &usize| {
+        let found = &bench.analysis.subjects[other];
+        let inherits = !bench.touched(found.unit, proposal).is_disjoint(&found.reach.own);
+        (other != measured && inherits && !found.is_mock && !found.is_base)
+            && (bench.compare(other, &[proposal], effort).ok())
+                .is_some_and(|comparison| comparison.gas.as_ref().is_some_and(|gas| gas.saving < 0))
+    };
+    let Some(loser) = bench.affected(proposal).into_iter().find(loses) else { return };
+    let finding = &mut proposal.finding;
+    finding.message += &format!(" (but {} gets dearer)", bench.contract(loser).id.name);
+    if !finding.needs.contains(&Consent::Tradeoff) {
+        finding.needs.push(Consent::Tradeoff);
+        finding.needs.sort();
+    }
+}
+
 /// How a contract's own logic could tell the rewrite from the original, whatever the tests show.
 fn sensitivity(bench: &Bench, subject: usize, proposal: &Proposal) -> Option<String> {
     let (id, program) = (&bench.contract(subject).id, &bench.unit(subject).program);
@@ -178,6 +199,7 @@ fn measure(bench: &Bench, proposal: Proposal, effort: Effort) -> Proposal {
         let unchanged = outcome.is_ok_and(|comparison| comparison.same_code);
         if tried.finding.status != Status::Unverified && !unchanged {
             if tried.finding.status == Status::Verified {
+                mind_other_heirs(bench, &mut tried, subject, effort);
                 reach_the_rest(bench, &mut tried, subject, effort);
             }
             return tried;

@@ -72,10 +72,14 @@ pub fn remarks(finding: &Finding, report: &Report) -> Vec<String> {
     let mut remarks = Vec::new();
     if let Some(calls) = finding.break_even_calls {
         let when = match &finding.gas {
-            Some(gas) if gas.deploy.after > gas.deploy.before => "it pays from about",
+            Some(gas) if gas.gains_with_use() => "it pays from about",
             _ => "it pays up to about",
         };
         remarks.push(format!("{when} {} calls", number(calls)));
+    }
+    let calls = finding.gas.iter().flat_map(|gas| &gas.calls);
+    for call in calls.filter(|call| call.once && call.before != call.after) {
+        remarks.push(format!("{} succeeds only once, and counts as one call", call.function));
     }
     if let Some(ModelBasis { confidence, models, entries }) = &finding.model {
         let (models, entries) = (models.join(" and "), names(entries));

@@ -1,6 +1,9 @@
 //! Explores an original once, for all of its rewrites.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use alloy_primitives::U256;
 
@@ -9,6 +12,7 @@ use crate::{
     actors::PROXY,
     check::{self, Narrator},
     evm::{Interfaces, World},
+    one_off,
     program::Program,
     search::{Corpus, Dictionary, Node, Search, Setup},
 };
@@ -28,6 +32,8 @@ pub struct Baseline {
     pub(crate) setup: Setup,
     pub(crate) corpus: Corpus,
     pub(crate) learned: Vec<U256>,
+    /// The functions that succeed only once.
+    pub(crate) one_offs: BTreeSet<usize>,
     pub(crate) seed: u64,
 }
 
@@ -68,7 +74,8 @@ impl Baseline {
         }
         sample(&mut search);
         let Search { corpus, learned, .. } = search;
-        Ok(Self { setup, corpus, learned, seed: options.seed })
+        let one_offs = one_off::functions(&setup, &corpus);
+        Ok(Self { setup, corpus, learned, one_offs, seed: options.seed })
     }
 
     /// Runs a rewrite against this original. The rewrite's build must hold [`Self::contracts`].

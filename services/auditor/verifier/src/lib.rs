@@ -14,6 +14,7 @@ mod comparison;
 mod dice;
 mod error;
 mod evm;
+mod one_off;
 mod options;
 mod program;
 mod search;

@@ -12,9 +12,26 @@ const OPEN_FINDINGS = 2;
 const CONSENTS = {
   layout: "It moves storage slots, so it must never go behind a proxy that is in use.",
   settings: "It changes the compiler's settings.",
-  tradeoff: "A function that it edits gets dearer.",
+  tradeoff: "A function that it edits, or an heir, gets dearer.",
   model: "A language model wrote it.",
 };
+
+/** @param {number[]} numbers */
+function sum(numbers) {
+  return numbers.reduce((total, number) => total + number, 0);
+}
+
+/**
+ * One deployment plus `calls` calls, of which a function that succeeds once gets at most one.
+ * @param {Schemas["Gas"]} gas
+ * @param {number} calls
+ */
+function totalBefore(gas, calls) {
+  const ones = gas.calls.filter((call) => call.once).length;
+  const once = Math.min(1, calls / gas.calls.length);
+  const each = (calls - ones * once) / (gas.calls.length - ones);
+  return gas.deploy.before + sum(gas.calls.map((call) => call.before * (call.once ? once : each)));
+}
 
 /** @param {Schemas["Gas"]} gas */
 function gasTable(gas) {
@@ -32,7 +49,8 @@ function gasTable(gas) {
 /** @param {Schemas["Finding"]} finding */
 function evidence(finding) {
   const { gas, break_even_calls: even } = finding;
-  const side = gas && gas.deploy.after > gas.deploy.before ? "from" : "up to";
+  const repeated = gas?.calls.filter((call) => !call.once) ?? [];
+  const side = sum(repeated.map((call) => call.before - call.after)) > 0 ? "from" : "up to";
   const needs = finding.needs.map((need) => CONSENTS[need]).join(" ");
   return [
     el(
@@ -101,9 +119,6 @@ function caveats({ contracts, notes = [], models }) {
 function body(report) {
   const { findings, summary, calls } = report;
   const [gas, built] = [summary.gas, report.contracts[0]];
-  const meanCall = gas
-    ? gas.calls.reduce((sum, call) => sum + call.before, 0) / Math.max(1, gas.calls.length)
-    : 0;
   const verified = findings.filter((finding) => finding.status === "verified").length;
   const kept = summary.gas_keeping_layout;
   return [
@@ -113,10 +128,7 @@ function body(report) {
       "dl",
       "figures totals",
       figure("Gas saved", gas ? whole(gas.saving) : "–", toneOf(gas?.saving ?? 0)),
-      figure(
-        "Of the total",
-        gas ? percent((100 * gas.saving) / (gas.deploy.before + calls * meanCall)) : "–",
-      ),
+      figure("Of the total", gas ? percent((100 * gas.saving) / totalBefore(gas, calls)) : "–"),
       figure("Findings verified", `${verified} of ${findings.length}`),
       figure("Functions run", `${summary.functions_exercised} of ${summary.functions}`),
     ),

@@ -1,6 +1,6 @@
 //! Whole-transaction gas, over the same calls on both sides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gaswise_schemas::report::{CallGas, Change, Gas};
 
@@ -17,7 +17,12 @@ const MAX_CREATION_BYTES: usize = 49_152;
 const DEPOSIT_GAS_PER_BYTE: u64 = 200;
 
 /// `nodes` ran on both sides. The first that deploys gives the deployment's figure.
-pub fn measure(pair: &mut Pair, nodes: &[&Node], calls: u64) -> Option<Gas> {
+pub fn measure(
+    pair: &mut Pair,
+    nodes: &[&Node],
+    one_offs: &BTreeSet<usize>,
+    calls: u64,
+) -> Option<Gas> {
     let program = &pair.setup.program;
     let gas = |node: &Node| Some([node.run().gas, node.rewrite.as_ref()?.run.gas]);
     let root = nodes.iter().find(|node| node.parent.is_none() && node.succeeded())?;
@@ -72,20 +77,19 @@ pub fn measure(pair: &mut Pair, nodes: &[&Node], calls: u64) -> Option<Gas> {
                 function: program.label(&program.functions[function]),
                 before,
                 after,
+                once: one_offs.contains(&function),
             });
         }
     }
-    let saved = |before: u64, after: u64| i128::from(before) - i128::from(after);
-    let each_once: i128 = rows.iter().map(|row| saved(row.before, row.after)).sum();
-    let on_calls = (each_once * i128::from(calls)).checked_div(rows.len() as i128).unwrap_or(0);
-    Some(Gas {
+    let mut gas = Gas {
         measured_on: program.main().id.name.clone(),
-        saving: (saved(deploy[0], deploy[1]) + on_calls)
-            .clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64,
+        saving: 0,
         deploy: Change { before: deploy[0], after: deploy[1] },
         code_size: Change { before: size[0], after: size[1] },
         calls: rows,
-    })
+    };
+    gas.saving = gas.saving_over(calls);
+    Some(gas)
 }
 
 /// What sending and storing the metadata trailer costs.

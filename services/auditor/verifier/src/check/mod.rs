@@ -107,7 +107,7 @@ pub fn run(baseline: &Baseline, rewrite: &Build, check: &Check) -> Result<Compar
     let shared =
         corpus.nodes[..baseline.corpus.nodes.len()].iter().filter(|node| node.rewrite.is_some());
     let measured: Vec<_> = shared.chain(&referee.firsts).collect();
-    comparison.gas = gas::measure(&mut referee.pair, &measured, check.calls);
+    comparison.gas = gas::measure(&mut referee.pair, &measured, &baseline.one_offs, check.calls);
     Ok(comparison)
 }
 

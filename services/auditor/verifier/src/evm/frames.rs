@@ -258,6 +258,9 @@ impl Tracer {
         let Some(frame) = self.frames.pop() else { return };
         self.base = self.frames.last().and_then(|frame| frame.base);
         let success = result.is_ok();
+        if self.frames.is_empty() && success {
+            self.run.refund = result.gas.refunded().try_into().unwrap_or_default();
+        }
         if !success {
             let [effects, writes, pauses, born] = frame.marks;
             self.run.effects.truncate(effects);

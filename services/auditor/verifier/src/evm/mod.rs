@@ -13,7 +13,7 @@ use revm::{
     Context, Database, ExecuteEvm, InspectEvm, MainBuilder,
     context::{
         TxEnv,
-        result::{ExecutionResult, HaltReason},
+        result::{ExecutionResult, HaltReason, ResultGas},
     },
     handler::{MainnetContext, MainnetEvm},
     primitives::hardfork::SpecId,
@@ -117,6 +117,19 @@ impl Database for Chain {
     }
 }
 
+/// The refund is capped at a fifth of all that a transaction uses, so free stand-ins would keep it
+/// low, and make a rewrite that needs no refund look better than it is.
+fn gas_paid(gas: &ResultGas, run: &Run) -> u64 {
+    /// About what a token takes to pay a new holder.
+    const CALLEE_GAS: u64 = 30_000;
+    let callees = run.outgoing().filter(|call| !call.data.is_empty()).count() as u64;
+    if callees == 0 {
+        return gas.tx_gas_used();
+    }
+    let cap = (gas.total_gas_spent() + callees * CALLEE_GAS) / 5;
+    gas.total_gas_spent().saturating_sub(run.refund.min(cap)).max(gas.floor_gas())
+}
+
 type Ctx = MainnetContext<Chain>;
 
 pub struct Machine {
@@ -212,7 +225,7 @@ impl Machine {
         run.cost += setup;
         // revm refuses a transaction whose sender cannot pay; that is no behaviour to compare.
         let Ok(result) = result else { return run };
-        run.gas = result.tx_gas_used();
+        run.gas = gas_paid(result.gas(), &run);
         if !result.is_halt() {
             run.cost += run.gas.saturating_sub(HEAVY_GAS) / 200;
         }

@@ -11,6 +11,8 @@ pub struct Run {
     pub output: Bytes,
     /// Of the whole transaction, after refunds.
     pub gas: u64,
+    /// Before its cap.
+    pub refund: u64,
     /// The work that running it took, in instructions.
     pub cost: u64,
 

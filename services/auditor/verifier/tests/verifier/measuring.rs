@@ -81,3 +81,37 @@ fn the_same_input_gives_the_same_comparison() {
         assert_eq!(audit(&source, &edits), audit(&source, &edits));
     }
 }
+
+#[test]
+fn only_a_function_that_shuts_itself_out_for_good_counts_once() {
+    let source = "contract C { uint256 private fee = 7;
+        bool private closed; bool private paused; uint256 private top; uint256 private next;
+        mapping(address => bool) private claimed;
+        function close() external { require(!closed, 'closed'); closed = true; }
+        function pause() external { require(!paused); paused = true; }
+        function resume() external { require(paused); paused = false; }
+        function claim() external { require(!claimed[msg.sender]); claimed[msg.sender] = true; }
+        function bid(uint256 amount) external { require(amount > top); top = amount; }
+        function tick() external { require(block.timestamp > next); next = block.timestamp + 1 days; }
+        function get() external view returns (uint256) { return fee; } }";
+    let gas = audit(source, &CONSTANT).gas.unwrap();
+    let once: Vec<_> = gas.calls.iter().filter(|call| call.once).map(|c| &*c.function).collect();
+    assert_eq!((once, gas.calls.len()), (vec!["close()"], 7));
+}
+
+#[test]
+fn callees_raise_the_cap_on_a_refund() {
+    let saved = |body: &str| {
+        let source = format!(
+            "interface T {{ function pay() external; }}
+            contract C {{ uint256 private lock = 0;
+                function f(T t) external {{ lock = 2; {body} lock = 0; }} }}"
+        );
+        let rewrite = source.replace("lock = 0", "lock = 1");
+        let found = explore(&source, "C").check(&build(&rewrite), &Check::default());
+        let call = found.unwrap().gas.unwrap().calls.remove(0);
+        call.before.abs_diff(call.after)
+    };
+    assert!(saved("payable(address(t)).transfer(0);") > 9_000);
+    assert!(saved("t.pay(); t.pay();") < 100);
+}
