@@ -1,6 +1,6 @@
 //! Gas figures.
 
-use gaswise_verifier::{Baseline, Check, Effort, Verdict};
+use gaswise_verifier::{Baseline, Check, Effort, StoragePolicy, Verdict};
 use serde_json::json;
 
 use crate::solc::{self, audit, build, build_with, edit, explore};
@@ -108,7 +108,8 @@ fn callees_raise_the_cap_on_a_refund() {
                 function f(T t) external {{ lock = 2; {body} lock = 0; }} }}"
         );
         let rewrite = source.replace("lock = 0", "lock = 1");
-        let found = explore(&source, "C").check(&build(&rewrite), &Check::default());
+        let check = Check { storage: StoragePolicy::Observed, ..Check::default() };
+        let found = explore(&source, "C").check(&build(&rewrite), &check);
         let call = found.unwrap().gas.unwrap().calls.remove(0);
         call.before.abs_diff(call.after)
     };
