@@ -9,6 +9,7 @@ require("node:v8").setFlagsFromString("--wasm-tiering-budget=200000000");
 require("node:v8").setFlagsFromString("--no-wasm-generic-wrapper");
 
 /** @typedef {{cwrap: (name: string, result: string, args: string[]) => Function, [name: string]: any}} Soljson */
+/** @typedef {Record<string, Record<string, any>>} Imports */
 
 /**
  * @param {string} script
@@ -16,13 +17,111 @@ require("node:v8").setFlagsFromString("--no-wasm-generic-wrapper");
  * @returns {Soljson}
  */
 function load(script, wasmBinary) {
-  // Nearly every C++ call looks its target up in a table, which takes a quarter of a compile.
-  // The table never changes, so an array can remember the answers.
-  const body = `var entries = new Array(1 << 17);
-    function tableEntry(index) { return entries[index] ??= wasmTable.get(index); }
-    ${script.replaceAll("wasmTable.get(", "tableEntry(")}
-    return Module;`;
-  return new Function("Module", "require", "module", "__dirname", body)({ wasmBinary }, require, {}, ".");
+  const runtime = Object.create(WebAssembly);
+  runtime.Instance = function (/** @type {WebAssembly.Module} */ module, /** @type {Imports} */ imports) {
+    return instantiate(script, module, imports);
+  };
+  const run = new Function("Module", "WebAssembly", "require", "module", "__dirname", `${script}\nreturn Module;`);
+  return run({ wasmBinary }, runtime, require, {}, ".");
+}
+
+/**
+ * Emscripten makes every C++ call that may throw by way of a JavaScript function, `invoke_SIGNATURE`,
+ * and crossing over is slow. This puts WebAssembly that does the same in their place.
+ * @param {string} script
+ * @param {WebAssembly.Module} module
+ * @param {Imports} imports
+ * @returns {WebAssembly.Instance}
+ */
+function instantiate(script, module, imports) {
+  const [stackSave, stackRestore, setThrew] = ["stackSave", "stackRestore", "_setThrew"].map(
+    (name) => script.match(new RegExp(`Module\\["${name}"\\] ?= ?asm\\["([\\w$]+)"\\]`))?.[1],
+  );
+  const given = imports.a;
+  if (!stackSave || !stackRestore || !setThrew || !given) return new WebAssembly.Instance(module, imports);
+
+  /** What JavaScript has thrown, while that unwinds: WebAssembly catches it without seeing it. */
+  let thrown = /** @type {unknown} */ (undefined);
+  const recover = (/** @type {number} */ stack) => {
+    // A C++ exception is its address. Anything else is a fault, and ends the compile.
+    if (typeof thrown !== "number") return 0;
+    thrown = undefined;
+    solc[stackRestore](stack);
+    solc[setThrew](1, 0);
+    return 1;
+  };
+  // Those with a 64-bit argument are rare, and stay.
+  const signature = (/** @type {any} */ one) => one?.name?.match(/^invoke_([vifd][ifd]*)$/)?.[1];
+  const signatures = Object.values(given).flatMap((one) => signature(one) ?? []);
+  /** @type {Record<string, any>} */
+  const invokers = new WebAssembly.Instance(invokerModule(signatures), { a: { recover } }).exports;
+  const replaced = Object.entries(given).map(([name, one]) => {
+    const watched = (/** @type {unknown[]} */ ...values) => {
+      try {
+        const result = one(...values);
+        thrown = undefined;
+        return result;
+      } catch (fault) {
+        throw (thrown = fault);
+      }
+    };
+    return [name, typeof one === "function" ? (invokers[signature(one)] ?? watched) : one];
+  });
+  const instance = new WebAssembly.Instance(module, { a: Object.fromEntries(replaced) });
+  /** @type {Record<string, any>} */
+  const solc = instance.exports;
+
+  // Each module needs the other, so the invokers get a copy of the table, which never changes.
+  // Its first entry is C's null pointer, and holds `stackSave` in the copy.
+  const entries = Object.values({ ...given, ...solc });
+  const table = /** @type {WebAssembly.Table} */ (entries.find((one) => one instanceof WebAssembly.Table));
+  invokers.table.grow(table.length);
+  for (let index = 1; index < table.length; index++) invokers.table.set(index, table.get(index));
+  invokers.table.set(0, solc[stackSave]);
+  return instance;
+}
+
+/**
+ * A module with a table, and for each signature a function that calls an entry of it.
+ * @param {string[]} signatures The result, then the parameters: void, int, float or double.
+ * @returns {WebAssembly.Module}
+ */
+function invokerModule(signatures) {
+  /** @type {(value: number) => number[]} */
+  const number = (value) => (value < 0x80 ? [value] : [(value & 0x7f) | 0x80, ...number(value >> 7)]);
+  const list = (/** @type {(number | number[])[]} */ items) => [...number(items.length), ...items.flat()];
+  const name = (/** @type {string} */ text) => list([...Buffer.from(text)]);
+  const section = (/** @type {number} */ id, /** @type {number[][]} */ items) => [id, ...list(list(items))];
+  /** @type {Record<string, number[]>} */
+  const types = { v: [], i: [0x7f], f: [0x7d], d: [0x7c] };
+  /** @type {Record<string, number[]>} */
+  const zeros = { v: [], i: [0x41, 0], f: [0x43, ...Array(4).fill(0)], d: [0x44, ...Array(8).fill(0)] };
+  const type = (/** @type {string} */ [result, ...parameters]) =>
+    [0x60, ...list(parameters.map((one) => types[one])), ...list(types[result])];
+  const [TRY, CATCH_ALL, RETHROW, BR_IF, END, RETURN, CALL, CALL_INDIRECT, GET, SET, NO_RESULT] =
+    [0x06, 0x19, 0x09, 0x0d, 0x0b, 0x0f, 0x10, 0x11, 0x20, 0x21, 0x40];
+  // Types 0 and 1 are those of `stackSave` and `recover`. Then come each callee's and its invoker's.
+  const body = (/** @type {string} */ signature, /** @type {number} */ at) => {
+    const stack = number(signature.length);
+    const parameters = [...signature].flatMap((_, index) => (index ? [GET, ...number(index)] : []));
+    return list([
+      list([[1, ...types.i]]),
+      [...zeros.i, CALL_INDIRECT, 0, 0, SET, ...stack],
+      [TRY, NO_RESULT, ...parameters, GET, 0, CALL_INDIRECT, ...number(2 + 2 * at), 0, RETURN],
+      [CATCH_ALL, GET, ...stack, CALL, 0, BR_IF, 0, RETHROW, 0, END],
+      [...zeros[signature[0]], END],
+    ].flat());
+  };
+  const bytes = [
+    [0, ...Buffer.from("asm"), 1, 0, 0, 0],
+    section(1, ["i", "ii", ...signatures.flatMap((one) => [one, `${one[0]}i${one.slice(1)}`])].map(type)),
+    section(2, [[...name("a"), ...name("recover"), 0, 1]]),
+    section(3, signatures.map((_, at) => number(3 + 2 * at))),
+    section(4, [[0x70, 0, 0]]),
+    section(7, [[...name("table"), 1, 0], ...signatures.map((one, at) => [...name(one), 0, ...number(1 + at)])]),
+    section(10, signatures.map(body)),
+  ];
+  return new WebAssembly.Module(new Uint8Array(bytes.flat()));
 }
 
 /** @returns {Soljson} */
