@@ -120,6 +120,11 @@ pub fn always_runs_body(function: Node) -> bool {
     function.all(Role::Modifier).flat_map(Node::callees).all(|m| m.subtree().any(runs))
 }
 
+/// Deleting a struct of mappings, or an array of them, touches no slot.
+pub fn may_write_nothing(write: Node) -> bool {
+    write.update().is_some_and(|u| u.operator == "delete" && !u.target.ty().is_value())
+}
+
 impl Program {
     /// Whether every call that succeeds writes or logs, so that none does under `STATICCALL`.
     pub(crate) fn always_writes<'p>(&'p self, callable: Node<'p>) -> bool {
@@ -151,7 +156,7 @@ impl Program {
             && self.steps(callable).iter().any(|step| {
                 let node = self.tree.node(step.node);
                 let writes = match step.action {
-                    Action::Write(..) => true,
+                    Action::Write(..) => !may_write_nothing(node),
                     Action::Call(name) if !self.tree.node(name).takes_address() => {
                         let mut callees = self.tree.node(name).callees().into_iter().peekable();
                         callees.peek().is_some()

@@ -166,7 +166,15 @@ pub fn depends_on_layout(tree: &Tree, node: Node) -> bool {
         .operands("sload")
         .chain(block.operands("sstore"))
         .chain(block.slot_assignments().map(|(_, value)| value));
+    let is_computed_with = |(at, word): (usize, &Word)| {
+        let is_plain = match block.passed_to(at) {
+            Some(call) => matches!(&*block.words[call].text, "mstore" | "sload" | "sstore"),
+            None => block.kept_in(at).is_none_or(|name| name.variable.is_some()),
+        };
+        is_slot(tree, word) && !is_plain
+    };
     block.words.iter().any(of_value)
+        || block.words.iter().enumerate().any(is_computed_with)
         || operands.any(|operand| match is_far(tree, operand) {
             Some(far) => !far,
             None => match variable(operand).filter(|_| !is_slot(tree, operand)) {

@@ -69,17 +69,12 @@ pub fn overflowing_operator<'p>(node: Node<'p>) -> Option<&'p str> {
     }
 }
 
-/// The uses of constants whose arithmetic does not fit. A constant is worked out where it is used,
+/// The uses of constants whose arithmetic may not fit. A constant is worked out where it is used,
 /// so it fails there, or wraps in `unchecked`.
 fn overflowing_constants(tree: &Tree) -> HashSet<NodeId> {
     let is_constant =
         |node: &Node| node.is(Kind::Variable) && node.mutability() == Mutability::Constant;
-    let overflows = |node: Node| {
-        overflowing_operator(node).is_some()
-            && node.ty().max().is_some()
-            && node.children().all(|operand| constant(operand).is_some())
-            && constant(node).is_none()
-    };
+    let overflows = |node: Node| overflowing_operator(node).is_some() && constant(node).is_none();
     let constants = tree.of_kind(Kind::Variable).filter(is_constant);
     let mut pending: Vec<_> = constants.filter(|c| c.subtree().any(overflows)).collect();
     let mut uses = HashSet::new();
@@ -177,11 +172,14 @@ impl Collector {
                 if let Some(update) = node.update() {
                     self.write(update.target);
                 }
-                let by_literal = node.child(Role::Right).map(Node::ty);
-                if node.name().starts_with(['/', '%'])
-                    && !matches!(by_literal, Some(Type::Number(_)))
-                {
+                let right = node.child(Role::Right).map(Node::ty);
+                if node.name().starts_with(['/', '%']) && !matches!(right, Some(Type::Number(_))) {
                     self.mark(&[DividesByZero]);
+                }
+                // Before 0.7 an amount may be signed, and a negative one fails.
+                if matches!((node.name().get(..2), right), (Some("<<" | ">>"), Some(Type::Int(_))))
+                {
+                    self.mark(&[Reverts]);
                 }
             }
             Kind::Index => self.index(node),
@@ -203,7 +201,7 @@ impl Collector {
     }
 
     fn member(&mut self, node: Node) {
-        let Some(base) = node.inner() else { return };
+        let Some(base) = node.inner().map(Node::bare) else { return };
         match (base.ty(), node.name()) {
             _ if base.is_builtin("msg") => self.mark(&[Message]),
             (Type::Address, "balance" | "code" | "codehash") => self.mark(&[Outside]),

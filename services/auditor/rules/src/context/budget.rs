@@ -17,15 +17,33 @@ use crate::{
         place::Place,
         steps::Action,
     },
-    ast::{Kind, Location, Mutability, Node},
+    ast::{Kind, Location, Mutability, Node, Role, Type},
 };
 
 /// What standards and well-known protocols call back, often with a limit on gas.
-const HOOKS: &str = "supportsInterface isValidSignature onERC721Received onERC1155Received \
-    onERC1155BatchReceived tokensReceived tokensToSend tokenFallback onTokenTransfer \
-    onTransferReceived onApprovalReceived validateUserOp validatePaymasterUserOp postOp \
-    rawFulfillRandomWords rawFulfillRandomness performUpkeep ccipReceive lzReceive lzCompose \
-    sgReceive onOFTReceived receiveWormholeMessages handleOracleFulfillment _entropyCallback";
+const HOOKS: &str = "supportsInterface isValidSignature tokensToSend validateUserOp \
+    validatePaymasterUserOp postOp performUpkeep lzCompose executeOperation";
+/// Words in the names of other callbacks.
+const HOOK_WORDS: &str = "callback fallback hook receive fulfil";
+const HOOK_PREFIXES: &str = "on before after handle";
+
+/// Whether it looks made to be called back by a contract outside the project: by its name, or by
+/// answering with a selector.
+fn is_hook(entry: &Entry) -> bool {
+    let Some(function) = entry.function.filter(|function| !function.is_fallback()) else {
+        return false;
+    };
+    let (name, lowercase) = (entry.name.trim_start_matches('_'), entry.name.to_ascii_lowercase());
+    let starts_with = |prefix| {
+        name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase))
+    };
+    // `setFeeReceiver` names an account.
+    let lowercase = lowercase.replace("receiver", "");
+    HOOKS.split_whitespace().any(|hook| hook == name)
+        || HOOK_WORDS.split_whitespace().any(|word| lowercase.contains(word))
+        || HOOK_PREFIXES.split_whitespace().any(starts_with)
+        || function.child(Role::Result).is_some_and(|first| *first.ty() == Type::FixedBytes(4))
+}
 
 pub fn functions(entries: &[Entry], calls: &[Call]) -> Names {
     let mut names = Names::default();
@@ -41,8 +59,8 @@ pub fn functions(entries: &[Entry], calls: &[Call]) -> Names {
     for name in ["receive", "fallback"] {
         names.insert(name, &format!("`transfer` and `send` give `{name}` 2,300 gas"));
     }
-    for hook in HOOKS.split_whitespace() {
-        names.insert(hook, &format!("`{hook}` is a hook, whose caller may limit its gas"));
+    for Entry { name, .. } in entries.iter().filter(|entry| is_hook(entry)) {
+        names.insert(name, &format!("`{name}` looks like a hook, whose caller may limit its gas"));
     }
     names.spread(entries);
     if calls.iter().any(|call| call.gas == Gas::AllButReserve) {
@@ -81,7 +99,7 @@ pub fn hazard<'p>(budgeted: &Names, change: &Change<'p>, entry: &Entry<'p>) -> O
 /// Edited code that no longer touches storage which the entry reads, in a call that goes out and so
 /// may come back to it. The read is then cold. A hook has gas enough for that.
 fn stops_warming<'p>(change: &Change<'p>, entry: &Entry<'p>) -> Option<Node<'p>> {
-    let is_hook = HOOKS.split_whitespace().any(|hook| hook == entry.name);
+    let is_hook = is_hook(entry);
     let used: BTreeSet<_> = entry.code().filter(|v| v.is_stored() && !is_hook).collect();
     let slots = slots(storage_of(entry.contract)).into_iter();
     let needed: Vec<_> =

@@ -32,7 +32,7 @@ pub fn hazard<'p>(change: &Change<'p>, old: Node<'p>, new: Node<'p>) -> Option<H
 
 /// The first ABI coder cleans what the second refuses.
 fn validates(program: &Program) -> bool {
-    let asks = |text: &str| text.contains("ABIEncoderV2") || text.contains("abicoder v2");
+    let asks = |text: &str| text.contains("ABIEncoderV2") || text.contains("abicoder");
     program.compiler.since(8, 0) || program.tree.files().any(|file| asks(&file.text))
 }
 

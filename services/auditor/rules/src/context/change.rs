@@ -92,6 +92,11 @@ impl<'p> Change<'p> {
         self.before.compiler != self.after.compiler
     }
 
+    /// The original's declarations that changed.
+    pub fn declarations(&self) -> impl Iterator<Item = Node<'p>> {
+        self.edited.keys().copied()
+    }
+
     /// The functions and modifiers that changed, before and after.
     pub fn code(&self) -> impl Iterator<Item = (Node<'p>, Node<'p>)> {
         self.edited.iter().filter_map(|(&old, &new)| Some((old, new.filter(|_| old.is_code())?)))

@@ -6,9 +6,9 @@ use alloy_primitives::U256;
 
 use super::{
     Hazard, HazardKind,
+    assembly::number,
     calls::{Names, place_of},
     change::Change,
-    memory::number,
 };
 use crate::{
     analysis::{
@@ -20,6 +20,8 @@ use crate::{
 
 /// No compiled contract is this small, so a comparison with it only asks what kind of account it is.
 const TINY_CODE: u64 = 64;
+/// How many names and operations a value is followed through.
+const MOST_STEPS: usize = 16;
 /// How the hash of no code starts.
 const EMPTY_HASH: &str = "c5d24601";
 
@@ -111,16 +113,19 @@ fn address_matters(new: Node) -> bool {
         || created.flat_map(Node::subtree).any(own_bits)
 }
 
-/// Whether an address is turned into a number, or compared with one that is not zero.
+/// Whether an address is turned into a number, or compared with one that is not zero. A library's
+/// sets and transfers take any address for a number, so there it counts only if they compute with it.
 fn is_examined(address: Node, depth: usize) -> bool {
-    let Some(user) = address.wrapped().parent().filter(|_| depth < 8) else { return false };
+    let Some(user) = address.wrapped().parent().filter(|_| depth < MOST_STEPS) else {
+        return false;
+    };
     let assigned =
         user.update().filter(|u| u.value == Some(address)).and_then(|u| u.target.variable());
     let parameter = || {
-        let bound = (user.call_kind() == "internal").then(|| user.bindings())??;
-        let (_, parameter) = bound.into_iter().find(|(given, _)| *given == address.wrapped())?;
-        // A library's sets and transfers take any address for a number.
-        parameter.contract().is_none_or(|c| c.flavor() != Flavor::Library).then_some(parameter)
+        let is_receiver = user.is(Kind::Member) && user.target().is_some_and(Node::is_code);
+        let call = if is_receiver { user.parent()? } else { user };
+        let bound = (call.call_kind() == "internal").then(|| call.bindings())??;
+        Some(bound.into_iter().find(|(given, _)| *given == address.wrapped())?.1)
     };
     let by_callers = || {
         let names = user.callable().into_iter().flat_map(Node::references);
@@ -128,18 +133,32 @@ fn is_examined(address: Node, depth: usize) -> bool {
     };
     match user.declared().or(assigned).or_else(parameter) {
         Some(variable) => {
-            variable.references().any(|name| is_examined(name, depth + 1))
-                || (variable.role() == Role::Result && by_callers())
+            let examines = |name: Node| match name.assembly() {
+                Some(block) => block.readings(variable.name()).any(|at| takes_bits(block, at)),
+                None => is_examined(name, depth + 1),
+            };
+            variable.references().any(examines) || (variable.role() == Role::Result && by_callers())
         }
         None if user.is(Kind::Return) => by_callers(),
         None if user.converted().is_some() => {
-            user.ty().max().is_some() || is_examined(user, depth + 1)
+            let in_library = user.contract().is_some_and(|c| c.flavor() == Flavor::Library);
+            let counts = |max: U256| !in_library || max.bit_len() < 160;
+            user.ty().max().is_some_and(counts) || is_examined(user, depth + 1)
         }
         None => {
             let may_be_expected = |side: Node| !is_zero(side) && side.name() != "sender";
             user.is(Kind::Binary) && user.children().all(may_be_expected)
         }
     }
+}
+
+/// Whether assembly orders the address at this position, or looks at a part of it.
+fn takes_bits(block: &Assembly, at: usize) -> bool {
+    block.passed_to(at).is_some_and(|call| match &*block.words[call].text {
+        "lt" | "gt" | "mod" | "div" | "shr" | "byte" => true,
+        "and" => block.arguments(call).into_iter().filter_map(number).any(|mask| mask < u64::MAX),
+        _ => false,
+    })
 }
 
 /// Whether it works out a `CREATE2` address from a hash that it is given, or holds such a hash.
@@ -211,21 +230,21 @@ fn in_assembly(node: Node, block: &Assembly, deployed: Node) -> Vec<Read> {
     let mut reads = Vec::new();
     for (at, word) in block.words.iter().enumerate().filter(|(_, word)| word.variable.is_none()) {
         let is_own = block.words.get(at + 2).is_some_and(|next| &*next.text == "address");
-        let kept = at.checked_sub(3).filter(|&at| &*block.words[at + 1].text == ":");
-        let kept = kept.map(|at| block.words[at].variable.map(|id| node.at(id)));
-        let is_used = |local: Node| !is_only_tested(local, 0);
+        let is_used = || !assembly_only_tests(node, block, at, 0);
+        // As a place in memory, `codesize()` is only a cheap way to write any number.
+        let is_data = || match block.passed_to(at) {
+            Some(call) => matches!(&*block.words[call].text, "eq" | "mstore" | "sstore"),
+            None => true,
+        };
         let (is_own, is_hash) = match &*word.text {
             // Copying from past the end of the code is a way to clear memory.
             "codecopy" if !block.uses("codesize") => (true, false),
-            "codesize" if kept.flatten().is_some_and(is_used) => (true, false),
+            "codesize" if is_data() && is_used() => (true, false),
             "extcodecopy" if is_own || block.uses("keccak256") || copies_from_start(block) => {
                 (is_own, true)
             }
-            "extcodesize" if compares_size(block) => (is_own, false),
-            "extcodesize" if kept.flatten().is_some_and(is_used) && !holds_data(node) => {
-                (is_own, false)
-            }
-            "extcodehash" if kept.flatten().is_none_or(is_used) => (is_own, true),
+            "extcodesize" if is_used() && !holds_data(node) => (is_own, false),
+            "extcodehash" if is_used() => (is_own, true),
             _ => continue,
         };
         reads.push((is_own.then(|| vec![deployed.name().into()]), is_hash));
@@ -244,13 +263,28 @@ fn copies_from_start(block: &Assembly) -> bool {
     })
 }
 
-/// Whether it compares the size of an account's code with more than tells one kind from another.
-fn compares_size(block: &Assembly) -> bool {
-    let is_size = |side: &[Word]| side.first().is_some_and(|word| &*word.text == "extcodesize");
-    let is_large = |side: &[Word]| number(side).is_some_and(|size| size > TINY_CODE);
-    ["eq", "lt", "gt"].into_iter().flat_map(|opcode| block.calls(opcode)).any(|sides| {
-        sides.iter().any(|side| is_size(side)) && sides.iter().any(|side| is_large(side))
-    })
+/// Whether the size or hash at this position only tells an account with code from one without.
+fn assembly_only_tests(node: Node, block: &Assembly, at: usize, depth: usize) -> bool {
+    let means_none = |side: &&[Word]| {
+        number(side).is_some_and(|size| size <= TINY_CODE)
+            || matches!(side, [hash] if hash.text.contains(EMPTY_HASH))
+    };
+    let tests = |at: usize| assembly_only_tests(node, block, at, depth + 1);
+    match (block.passed_to(at), block.kept_in(at)) {
+        _ if depth > MOST_STEPS => false,
+        (Some(call), _) => match &*block.words[call].text {
+            "iszero" | "pop" => true,
+            "eq" | "lt" | "gt" => block.arguments(call).iter().any(means_none),
+            "or" | "mul" => tests(call),
+            _ => false,
+        },
+        (None, Some(name)) => match name.variable.map(|id| node.at(id)) {
+            Some(local) => *local.ty() == Type::Bool || is_only_tested(local, depth),
+            None => block.readings(&name.text).all(tests),
+        },
+        // The condition of an `if`, or of a `for`.
+        (None, None) => matches!(&*block.words[at - 1].text, "if" | "}"),
+    }
 }
 
 /// Whether it lies in a library that keeps data as code, as SSTORE2 does.
@@ -261,13 +295,18 @@ fn holds_data(node: Node) -> bool {
 }
 
 fn is_only_tested(local: Node, depth: usize) -> bool {
-    let mut uses = local.references().filter(|name| !name.is(Kind::Assembly));
-    local.role() == Role::Declared && uses.all(|name| only_tests_for_code(name, depth + 1))
+    let tests = |name: Node| match name.assembly() {
+        Some(block) => {
+            block.readings(local.name()).all(|at| assembly_only_tests(name, block, at, depth + 1))
+        }
+        None => only_tests_for_code(name, depth + 1),
+    };
+    local.role() == Role::Declared && local.references().all(tests)
 }
 
 /// Whether a size or hash only tells an account with code from one without.
 fn only_tests_for_code(value: Node, depth: usize) -> bool {
-    let Some(user) = value.wrapped().parent().filter(|_| depth < 4) else { return false };
+    let Some(user) = value.wrapped().parent().filter(|_| depth < MOST_STEPS) else { return false };
     let means_none = |other: Node| {
         let other = other.variable().and_then(definition).unwrap_or(other);
         constant(other).is_some_and(|number| number <= U256::from(TINY_CODE))

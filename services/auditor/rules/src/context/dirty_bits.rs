@@ -1,9 +1,8 @@
-//! What assembly sees and Solidity does not: the high bits of a narrow value, and the return data
-//! of the last call.
+//! What assembly sees and Solidity does not: the high bits of a narrow value.
 
 use std::collections::BTreeSet;
 
-use super::{Hazard, HazardKind, calls::outgoing};
+use super::{Hazard, HazardKind};
 use crate::{
     analysis::{
         layout::{SLOT_BYTES, size},
@@ -15,17 +14,8 @@ use crate::{
 pub fn hazard<'p>(old: Node<'p>, new: Node<'p>) -> Option<Hazard> {
     let around: BTreeSet<_> = old.with_callers().into_iter().flat_map(Node::with_callees).collect();
     let result_is_seen = around.iter().any(|code| seen_by_assembly(*code).next().is_some());
-    if exposures(old, result_is_seen) != exposures(new, result_is_seen) {
-        return Some(HazardKind::DirtyBits.at(old));
-    }
-    let calls = |code| outgoing([code]).iter().map(|call| spelling(call.node)).collect::<Vec<_>>();
-    let reads_ours = |code: &Node<'p>| {
-        let follows_call = |block: Node| outgoing([*code]).iter().any(|call| call.node < block);
-        code.subtree()
-            .any(|block| reads_return_data(block) && (*code == old || !follows_call(block)))
-    };
-    (calls(old) != calls(new) && around.iter().any(reads_ours))
-        .then(|| HazardKind::ReturnData.at(old))
+    (exposures(old, result_is_seen) != exposures(new, result_is_seen))
+        .then(|| HazardKind::DirtyBits.at(old))
 }
 
 /// The two code generators clean values at different points.
@@ -35,16 +25,6 @@ pub fn with_other_code_generator(code: Node) -> Option<Hazard> {
 }
 
 const ARGUMENT: &str = "an argument";
-
-/// Whether it is a block that reads the return data of a call that it does not make itself.
-fn reads_return_data(node: Node) -> bool {
-    node.assembly().is_some_and(|block| {
-        (block.uses("returndatasize") || block.uses("returndatacopy"))
-            && !["call", "staticcall", "delegatecall", "create", "create2"]
-                .iter()
-                .any(|c| block.uses(c))
-    })
-}
 
 pub fn is_narrow(node: Node) -> bool {
     node.ty().is_value() && size(node) < SLOT_BYTES

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use gaswise_schemas::report::Consent;
+use serde::{Deserialize, Serialize};
 
 use crate::ast::Node;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum HazardKind {
     GasBudget,
     StaticCall,
@@ -24,9 +25,11 @@ pub enum HazardKind {
     CodeRead,
     MemoryLayout,
     CodeGenerator,
+    SharedFile,
+    Shadowing,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hazard {
     pub kind: HazardKind,
     pub file: String,
@@ -56,6 +59,8 @@ impl HazardKind {
             Self::CodeRead => "code-read",
             Self::MemoryLayout => "memory-layout",
             Self::CodeGenerator => "code-generator",
+            Self::SharedFile => "shared-file",
+            Self::Shadowing => "shadowing",
         }
     }
 
@@ -82,7 +87,11 @@ impl HazardKind {
             Self::GasRead => "changes what gasleft() gives to the project's logic",
             Self::CodeRead => "changes bytecode that the project's logic depends on",
             Self::MemoryLayout => "may change memory that assembly uses without owning it",
+            Self::Shadowing => "may bind a name to another declaration",
             Self::CodeGenerator => "may mean something else under the new compiler settings",
+            Self::SharedFile => {
+                "may mean something else in another compilation that holds its file"
+            }
         }
     }
 

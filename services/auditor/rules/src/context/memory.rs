@@ -1,70 +1,58 @@
-//! Assembly that uses memory which it does not own. Any edit in the same call may move what lies
-//! there, or leave something else behind.
-
-use alloy_primitives::U256;
+//! Assembly that uses memory which it does not own, where any edit in the same call may move what lies
+//! there or leave something else behind; and assembly whose use of memory cannot be followed.
 
 use super::{
     Hazard, HazardKind,
+    assembly::{is_self_contained, number, prepares, reads_unwritten, writes_into_heap},
     calls::{Entry, place_of},
     change::Change,
 };
-use crate::ast::{Assembly, Location, Node, Word};
-
-const FREE_POINTER: u64 = 0x40;
-/// Where the compiler starts to allocate, and keeps immutables during construction.
-const HEAP: u64 = 0x80;
-
-const READS: [&str; 9] =
-    ["mload", "keccak256", "return", "revert", "log0", "log1", "log2", "log3", "log4"];
-const WRITES: [&str; 6] =
-    ["mstore", "mcopy", "calldatacopy", "returndatacopy", "codecopy", "extcodecopy"];
+use crate::ast::{Assembly, Location, Mutability, Node, Word};
 
 pub fn hazard<'p>(change: &Change<'p>, entry: &Entry<'p>) -> Option<Hazard> {
     let rebuilt = change.settings_differ().then_some(entry.contract);
     let edited = change.first_in(entry.code()).or(rebuilt)?;
-    let block = entry.code().flat_map(Node::subtree).find(|node| {
-        node.assembly().is_some_and(|block| {
-            block.uses("msize")
-                || writes_into_heap(block)
-                || reads_leftovers(*node, block)
-                || reads_past_end(*node, block)
-                || trusts_answer(*node, block)
-        })
-    })?;
-    Some(HazardKind::MemoryLayout.at(edited).because(&format!("{} does so", place_of(block))))
+    let blocks = || entry.code().flat_map(Node::subtree).filter_map(|n| Some((n, n.assembly()?)));
+    if let Some((node, _)) = blocks().find(|&(node, block)| trespasses(node, block)) {
+        let why = format!("{} does so", place_of(node));
+        return Some(HazardKind::MemoryLayout.at(edited).because(&why));
+    }
+    let open = blocks().filter(|&(node, block)| !is_self_contained(node, block));
+    let open: Vec<_> = open.map(|(node, _)| node).collect();
+    let why = format!("{} works with raw addresses", place_of(*open.first()?));
+    Some(HazardKind::MemoryLayout.at(in_contact(change, entry, &open)?).because(&why))
 }
 
-pub fn number(words: &[Word]) -> Option<u64> {
-    let [word] = words else { return None };
-    word.text.parse::<U256>().ok().map(|number| number.saturating_to())
+/// An edit that runs one of these blocks, or handles arrays that they may have forged or point into.
+fn in_contact<'p>(change: &Change<'p>, entry: &Entry<'p>, open: &[Node<'p>]) -> Option<Node<'p>> {
+    let is_contact = |node: Node<'p>| {
+        open.contains(&node) || node.ty().location().is_some_and(|at| at != Location::Storage)
+    };
+    let meets = |&(old, new): &(Node<'p>, Option<Node<'p>>)| match new {
+        Some(new) if old.is_code() => {
+            old.text() != new.text()
+                && old.with_callees().into_iter().flat_map(Node::subtree).any(is_contact)
+        }
+        // Construction keeps immutables in memory.
+        Some(new) => entry.function.is_none() && new.mutability() == Mutability::Immutable,
+        None => false,
+    };
+    let allocates_otherwise = change.before.compiler.via_ir != change.after.compiler.via_ir;
+    (change.among(entry.code()).find(meets).map(|(old, _)| old))
+        .or(allocates_otherwise.then_some(entry.contract))
+}
+
+fn trespasses(node: Node, block: &Assembly) -> bool {
+    let goes_on = !block.uses("return") && !block.uses("revert");
+    block.uses("msize")
+        || (goes_on && writes_into_heap(block))
+        || reads_unwritten(block)
+        || reads_past_end(node, block)
+        || trusts_answer(node, block)
 }
 
 fn names_memory(node: Node, words: &[Word]) -> bool {
     words.iter().filter_map(|word| word.variable).any(|id| node.at(id).ty().is_in(Location::Memory))
-}
-
-/// A write to a fixed address past the scratch space, after which Solidity goes on.
-fn writes_into_heap(block: &Assembly) -> bool {
-    let mut writes = WRITES.iter().flat_map(|opcode| block.calls(opcode));
-    !block.uses("return")
-        && !block.uses("revert")
-        && writes.any(|arguments| arguments.first().and_then(|at| number(at)) >= Some(HEAP))
-}
-
-/// A read at a fixed address or in free memory, by a block that put nothing there.
-fn reads_leftovers(node: Node, block: &Assembly) -> bool {
-    let address = |arguments: &[&[Word]]| arguments.first().and_then(|at| number(at));
-    let has_free_memory = block.calls("mload").any(|read| address(&read) == Some(FREE_POINTER));
-    let is_unowned = |read: Vec<&[Word]>| match (address(&read), read.get(1)) {
-        (_, Some(size)) if number(size) == Some(0) => false,
-        (Some(FREE_POINTER), None) => false,
-        (Some(_), _) => true,
-        (None, _) => has_free_memory && read.first().is_some_and(|at| !names_memory(node, at)),
-    };
-    // A call's answer counts as written here, and is judged by `trusts_answer`.
-    let mut fills = WRITES.iter().chain(&["call", "staticcall", "delegatecall"]);
-    !fills.any(|opcode| block.uses(opcode))
-        && READS.iter().flat_map(|opcode| block.calls(opcode)).any(is_unowned)
 }
 
 /// A read at a fixed offset in an array or string whose length the function never looks at. If it
@@ -98,11 +86,7 @@ fn reads_past_end(node: Node, block: &Assembly) -> bool {
 
 /// A call whose answer, if it is short, leaves in place what was in memory before the block.
 fn trusts_answer(node: Node, block: &Assembly) -> bool {
-    let is_prepared = |place: &[Word]| {
-        let same = |at: &&[Word]| at.iter().map(|w| &w.text).eq(place.iter().map(|w| &w.text));
-        let mut writes = WRITES.iter().flat_map(|opcode| block.calls(opcode));
-        names_memory(node, place) || writes.any(|write| write.first().is_some_and(same))
-    };
+    let is_prepared = |place: &[Word]| names_memory(node, place) || prepares(block, place);
     let mut calls =
         ["call", "staticcall", "delegatecall"].into_iter().flat_map(|opcode| block.calls(opcode));
     !block.uses("returndatasize")

@@ -5,6 +5,7 @@
 //! by the code before and after, whoever wrote it. Each submodule answers one question.
 
 mod aliasing;
+mod assembly;
 mod budget;
 mod calldata;
 mod calls;
@@ -17,6 +18,9 @@ mod generator;
 mod hazard;
 mod memory;
 mod repetition;
+mod return_data;
+mod shadowing;
+mod shared;
 mod static_call;
 
 use std::collections::BTreeSet;
@@ -86,7 +90,7 @@ impl Context {
     /// count as unchanged.
     pub fn hazards(&self, before: &Program, after: &Program) -> Vec<Hazard> {
         let change = Change::new(before, after);
-        let mut hazards = Vec::new();
+        let mut hazards = Vec::from_iter(shared::hazard(&change));
         for contract in deployed(before) {
             hazards.extend(self.code_reads.hazard(&change, contract));
             if !change.settings_differ() && change.first_in(contract.reach()).is_none() {
@@ -104,8 +108,10 @@ impl Context {
         for (old, new) in change.code() {
             hazards.extend(repetition::hazard(&change, old, new));
             hazards.extend(dirty_bits::hazard(old, new));
+            hazards.extend(return_data::hazard(old, new));
             hazards.extend(calldata::hazard(&change, old, new));
             hazards.extend(aliasing::hazard(&change, old, new));
+            hazards.extend(shadowing::hazard(old, new));
         }
         if before.compiler.via_ir != after.compiler.via_ir {
             for code in before.live_callables() {

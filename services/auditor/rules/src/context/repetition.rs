@@ -127,12 +127,20 @@ fn allocates(node: Node) -> bool {
         Kind::Tuple if in_memory(node) => node.is_irregular(),
         _ => {
             let is_text = node.is(Kind::Literal) && node.type_name().starts_with("literal_string");
-            let is_constant =
-                in_memory(node) && node.variable().is_some() && node.is_compile_time();
+            // A constant is worked out anew wherever it is used.
+            let is_constant = node.variable().filter(|_| node.is_compile_time()).is_some_and(|v| {
+                in_memory(node)
+                    || v.initial_value().into_iter().flat_map(Node::subtree).any(is_built)
+            });
             let elsewhere = node.ty().location().is_some() && !in_memory(node);
             is_constant || ((is_text || elsewhere) && is_copied_to_memory(node) == Some(true))
         }
     }
+}
+
+/// The compiler hashes plain text itself.
+fn is_built(part: Node) -> bool {
+    !part.is(Kind::Literal) && allocates(part)
 }
 
 fn is_copied_to_memory(value: Node) -> Option<bool> {

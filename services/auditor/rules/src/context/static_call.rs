@@ -10,7 +10,7 @@ use crate::{
     analysis::{
         effects::Mark,
         flow::is_on_revert_path,
-        paths::{Guards, guards},
+        paths::{Guards, guards, may_write_nothing},
         steps::{Action, Step},
         value::same,
     },
@@ -70,7 +70,7 @@ fn writes<'p>(program: &'p Program, code: Node<'p>) -> Vec<Write<'p>> {
     for step in program.steps(code) {
         let node = code.at(step.node);
         let callee = match step.action {
-            Action::Write(..) => None,
+            Action::Write(..) => may_write_nothing(node).then_some("delete"),
             Action::Call(name) => {
                 let (name, callees) = (code.at(name), code.at(name).callees());
                 let mut run = callees.iter().flat_map(|callee| callee.with_callees());

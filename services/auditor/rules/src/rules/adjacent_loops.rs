@@ -103,7 +103,8 @@ fn range_of<'p>(program: &'p Program, of: Node<'p>) -> Option<CountingLoop<'p>> 
 
 fn are_independent<'p>(program: &'p Program, first: Node<'p>, second: Node<'p>) -> bool {
     let (a, b) = (program.effects(first), program.effects(second));
-    let opaque = a.marks.with(b.marks).any(&[Mark::Calls, Mark::Halts, Mark::Unrepeatable]);
+    let opaque =
+        a.marks.with(b.marks).any(&[Mark::Calls, Mark::Halts, Mark::RawMemory, Mark::Unrepeatable]);
     let both_log = a.has(Mark::Logs) && b.has(Mark::Logs);
     let interfere =
         program.disturbs(a, second) || program.disturbs(b, first) || program.both_write(a, b);

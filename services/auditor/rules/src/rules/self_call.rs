@@ -36,7 +36,12 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
         let mut names = code.references().map(|name| name.callable());
         code.is_constructor() || names.any(|within| within.is_none())
     };
+    // The call copies from storage after all arguments have run, an internal call in between.
+    let arguments = call.arguments();
+    let copied_early = arguments.iter().any(|argument| argument.ty().is_in(Location::Storage))
+        && program.effects_of_all(arguments).writes_storage();
     if shadowed
+        || copied_early
         || may_be_replaced(program, call, callee)
         || caller.with_callers().into_iter().any(is_construction)
         || call.parent()?.is(Kind::Try)
@@ -60,7 +65,9 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
                 effects.has(Mark::WritesMemory) || program.effects(caller).has(Mark::WritesMemory);
             let results: Vec<_> =
                 version.all(Role::Result).filter(|r| r.ty().is_in(Location::Memory)).collect();
-            let aliases = results.len() > usize::from(!copies) || results.iter().any(is_nested);
+            // Two parts of a result could be one object, which only the call pulls apart.
+            let aliases = results.len() > usize::from(!copies)
+                || results.iter().any(|r| r.has_nested_references());
             let differs = [Mark::Message, Mark::Halts, Mark::RawMemory, Mark::Unrepeatable];
             !(effects.marks.any(&differs) || (copies && writes) || aliases)
         };
@@ -68,15 +75,7 @@ fn call_directly<'p>(program: &'p Program, call: Node<'p>) -> Option<Draft<'p>> 
             !parameter.ty().is_in(Location::Calldata)
                 || (program.compiler.since(6, 9) && argument.ty().is_in(Location::Calldata))
         };
-        // The call copies from storage after all arguments have run, an internal call in between.
-        let arguments = call.arguments();
-        let copied_early = arguments.iter().any(|argument| argument.ty().is_in(Location::Storage))
-            && program.effects_of_all(arguments).writes_storage();
-        if callee.body().is_none()
-            || copied_early
-            || !versions.all(alike)
-            || !call.bindings()?.iter().all(passes)
-        {
+        if callee.body().is_none() || !versions.all(alike) || !call.bindings()?.iter().all(passes) {
             return None;
         }
         if callee.visibility() == Visibility::External {
@@ -111,15 +110,6 @@ fn may_be_replaced<'p>(program: &'p Program, call: Node<'p>, callee: Node<'p>) -
         || members
             .filter(|member| member.name() == callee.name() && *member != callee)
             .any(is_rival)
-}
-
-/// Whether two parts of a result in memory could be one object, which only the call pulls apart.
-fn is_nested(result: &Node) -> bool {
-    let name = result.type_name();
-    name.contains("struct ")
-        || name.matches('[').count() > 1
-        || name.starts_with("string[")
-        || name.starts_with("bytes[")
 }
 
 /// Turns a getter's arguments into keys. An array's getter fails otherwise than an index does.

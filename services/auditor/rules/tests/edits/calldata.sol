@@ -79,3 +79,8 @@ contract Tally {
         for (uint256 i; i < a.length; ++i) t += a[i];
     }
 }
+
+// The second coder, asked for with other spacing: calldata-validation
+pragma solidity 0.7.6;
+pragma abicoder  v2;
+contract Picks { function f(address[] <<<memory===calldata>>> a) external pure returns (address) { return a[0]; } }

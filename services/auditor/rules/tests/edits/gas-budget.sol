@@ -167,3 +167,17 @@ contract Payer {
         <<<===uint256 b = a;>>> return ok && deep ? <<<a * a===b * b>>> : 0;
     }
 }
+
+// A callback of a protocol that is not well known: gas-budget
+contract Game {
+    uint256 n;
+    event N(uint256 a, uint256 b);
+    function diceCallback(bool won) external { <<<===uint256 m = n;>>> if (won) emit N(<<<n, n===m, m>>>); }
+}
+
+// A function that answers with a selector: gas-budget
+contract Game {
+    uint256 n;
+    event N(uint256 a, uint256 b);
+    function settled(bool won) external returns (bytes4) { <<<===uint256 m = n;>>> if (won) emit N(<<<n, n===m, m>>>); return msg.sig; }
+}

@@ -42,7 +42,7 @@ pragma solidity 0.8.13;
 contract Dropped {
     function f(uint256 a) external pure returns (uint256 r) {
         assembly { mstore(0, 42) }
-        assembly { mstore(32, a) r := keccak256(0, 64) }
+        assembly { mstore(32, a) r := keccak256(32, 32) }
     }
 }
 

@@ -146,3 +146,34 @@ interface I {
     function go() external; }
 contract M {
     function run(I t) external returns (uint256) { uint256 s = gasleft(); t.go(); return s - gasleft(); } }
+
+// A size that assembly keeps in a variable of its own: code-read
+contract Token { uint256 public <<<===constant >>>fee = 30; }
+contract R { function ok(address a) external view returns (bool r) { assembly { let size := extcodesize(a) r := eq(size, 172) } } }
+
+// A size that assembly computes with: code-read
+contract Token { uint256 public <<<===constant >>>fee = 30; }
+contract R { function price(address a) external view returns (uint256 r) { assembly { r := mul(200, extcodesize(a)) } } }
+
+// A size that assembly only tests: none
+contract Token { uint256 public <<<===constant >>>fee = 30; }
+contract R {
+    function has(address a) external view returns (bool r) {
+        assembly { let size := extcodesize(a) if iszero(size) { revert(0, 0) } if extcodesize(caller()) { r := gt(size, 0) } }
+    }
+}
+
+// A salted address whose bits a library examines: code-read
+contract Token { uint256 public <<<===constant >>>fee = 30; }
+library Flags { function marked(address a) internal pure returns (bool) { return uint160(a) & 0xff == 0x80; } }
+contract L { using Flags for address; function launch(bytes32 s) external { require(address(new Token{salt: s}()).marked()); } }
+
+// The same in assembly: code-read
+contract Token { uint256 public <<<===constant >>>fee = 30; }
+library Flags { function mark(address a) internal pure returns (uint256 r) { assembly { r := and(a, 0xff) } } }
+contract L { function launch(bytes32 s) external { require(Flags.mark(address(new Token{salt: s}())) == 0x80); } }
+
+// A salted address that a library only keeps: none
+contract Token { uint256 public <<<===constant >>>fee = 30; }
+library Set { function add(bytes32[] storage all, address a) internal { all.push(bytes32(uint256(uint160(a)))); } }
+contract L { bytes32[] all; function launch(bytes32 s) external { Set.add(all, address(new Token{salt: s}())); } }

@@ -70,3 +70,9 @@ contract Art {
     function ink(uint256 id) <<<external===public>>> pure returns (uint256) { return id * 3; }
     function all() external view returns (uint256 mix) { for (uint256 i; i < count; ++i) mix ^= <<<this.===>>>ink(i); }
 }
+
+// A constant that encodes its value in each round: memory-growth
+contract Mixes {
+    bytes32 <<<===constant>>> salt = keccak256(abi.encode("a", "b"));
+    function f(uint256 n) external view returns (bytes32 x) { for (uint256 i; i < n; ++i) x = (x >> 1) ^ salt; }
+}

@@ -57,3 +57,15 @@ contract Stopper {
         return 2;
     }
 }
+
+// A `delete` that writes nothing: static-call
+contract Sums {
+    struct Seen { mapping(uint256 => bool) m; }
+    Seen seen;
+    uint256 total;
+    function f(uint256 n) external returns (uint256) {
+        delete seen;
+        <<<for (uint256 i; i < n; ++i) total += i;===uint256 t = total; for (uint256 i; i < n; ++i) t += i; total = t;>>>
+        return n;
+    }
+}

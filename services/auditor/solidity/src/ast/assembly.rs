@@ -59,28 +59,55 @@ impl Assembly {
     /// For each use of an opcode, the words of each of its arguments.
     pub fn calls<'a>(&'a self, opcode: &'a str) -> impl Iterator<Item = Vec<&'a [Word]>> {
         let uses = self.words.windows(2).enumerate();
-        uses.filter(move |(_, w)| &*w[0].text == opcode && &*w[1].text == "(").map(|(at, _)| {
-            let (mut arguments, mut start, mut depth) = (Vec::new(), at + 2, 0);
-            for (end, word) in self.words.iter().enumerate().skip(start) {
-                if depth == 0 && matches!(&*word.text, "," | ")") {
-                    arguments.push(&self.words[start..end]);
-                    start = end + 1;
-                }
-                depth += i32::from(&*word.text == "(") - i32::from(&*word.text == ")");
-                if depth < 0 {
-                    break;
-                }
+        uses.filter(move |(_, w)| &*w[0].text == opcode && &*w[1].text == "(")
+            .map(|(at, _)| self.arguments(at))
+    }
+
+    /// The words of each argument of the call whose name stands at this position.
+    pub fn arguments(&self, call: usize) -> Vec<&[Word]> {
+        let (mut arguments, mut start, mut depth) = (Vec::new(), call + 2, 0);
+        for (end, word) in self.words.iter().enumerate().skip(start) {
+            if depth == 0 && matches!(&*word.text, "," | ")") {
+                arguments.push(&self.words[start..end]);
+                start = end + 1;
             }
-            arguments
-        })
+            depth += i32::from(&*word.text == "(") - i32::from(&*word.text == ")");
+            if depth < 0 {
+                break;
+            }
+        }
+        arguments
+    }
+
+    /// Where the call stands that takes the value at this position as an argument.
+    pub fn passed_to(&self, value: usize) -> Option<usize> {
+        let mut depth = 0;
+        let statement = self.words[..value].iter().enumerate().rev();
+        let (open, _) = statement.take_while(|(_, word)| !matches!(&*word.text, "{" | "}")).find(
+            |(_, w)| {
+                depth += i32::from(&*w.text == ")") - i32::from(&*w.text == "(");
+                depth < 0
+            },
+        )?;
+        open.checked_sub(1)
+    }
+
+    /// The `name` of `name := value`, for the value at this position.
+    pub fn kept_in(&self, value: usize) -> Option<&Word> {
+        let [.., name, colon, _] = &self.words[..value] else { return None };
+        (&*colon.text == ":").then_some(name)
+    }
+
+    /// Where a name is read.
+    pub fn readings<'a>(&'a self, name: &'a str) -> impl Iterator<Item = usize> {
+        let pairs = self.words.windows(2).enumerate();
+        pairs.filter(move |(_, w)| &*w[0].text == name && &*w[1].text != ":").map(|(at, _)| at)
     }
 
     /// For each `pointer.slot := value`, the pointer and the value's first word.
     pub fn slot_assignments(&self) -> impl Iterator<Item = (&Word, &Word)> {
-        self.words
-            .windows(4)
-            .filter(|w| w[0].is_slot() && &*w[1].text == ":")
-            .map(|w| (&w[0], &w[3]))
+        let pointers = self.words.iter().enumerate().filter(|(_, word)| word.is_slot());
+        pointers.filter_map(|(at, pointer)| Some((pointer, self.value_of(at)?)))
     }
 
     /// Whether this word of the block is the pointer in a `pointer.slot := value`.
@@ -99,9 +126,16 @@ impl Assembly {
     }
 
     fn named(&self, assigned: bool) -> impl Iterator<Item = NodeId> {
-        self.words.iter().enumerate().filter_map(move |(at, word)| {
-            let mut after = self.words[at + 1..].iter().step_by(2).map(|word| &*word.text);
-            word.variable.filter(|_| (after.find(|text| *text != ",") == Some(":")) == assigned)
+        let words = self.words.iter().enumerate();
+        words.filter_map(move |(at, word)| {
+            word.variable.filter(|_| self.value_of(at).is_some() == assigned)
         })
+    }
+
+    /// The first word after the `:=` that the name at this position stands before, alone or in a list.
+    fn value_of(&self, name: usize) -> Option<&Word> {
+        let after =
+            (name + 1..self.words.len()).step_by(2).find(|&at| &*self.words[at].text != ",")?;
+        self.words.get(after + 2).filter(|_| &*self.words[after].text == ":")
     }
 }

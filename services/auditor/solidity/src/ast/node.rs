@@ -76,9 +76,26 @@ impl<'p> Node<'p> {
 
     /// The type as solc words it, without data locations.
     pub fn type_name(self) -> String {
-        [" storage ref", " storage pointer", " memory", " calldata", " slice"]
-            .iter()
-            .fold(self.data().type_string.to_string(), |name, word| name.replace(word, ""))
+        let locations =
+            [" storage ref", " storage pointer", " memory", " calldata slice", " calldata"];
+        let is_in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$');
+        locations.iter().fold(self.data().type_string.to_string(), |name, location| {
+            let mut parts = name.split(location);
+            let first = parts.next().unwrap_or_default().to_owned();
+            // As in `struct memoryPool.Order`.
+            parts.fold(first, |text, rest| {
+                text + if rest.starts_with(is_in_name) { location } else { "" } + rest
+            })
+        })
+    }
+
+    /// Whether a value of its type may hold pointers to other arrays or structs.
+    pub fn has_nested_references(self) -> bool {
+        let name = self.type_name();
+        name.contains("struct ")
+            || name.matches('[').count() > 1
+            || name.starts_with("string[")
+            || name.starts_with("bytes[")
     }
 
     pub fn visibility(self) -> Visibility {
