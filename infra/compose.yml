@@ -96,6 +96,11 @@ services:
   gateway:
     <<: *stage
     command: [run, --stages, gateway]
+    environment:
+      <<: *environment
+      # With GASWISE_RELAY=true, its volume holds signed transactions and the ledger.
+      GASWISE_RELAY:
+      GASWISE_RPC_URL:
     ports: ["127.0.0.1:8650:8650"]
     volumes: ["gateway:/data", "gateway-cache:/home/gaswise/.cache"]
 

@@ -301,3 +301,57 @@ tests:
             exp_annotations:
               summary: Two listeners publish one chain on the same topics
               description: Stop one. Blocks arrive twice and out of order, and the node is asked twice.
+
+  - interval: 1m
+    input_series:
+      - series: gaswise_relay_overdue_transactions{chain="1"}
+        values: 0+0x9 1 0+0x60
+      - series: gaswise_relay_late_transactions{chain="1"}
+        values: 4+0x29 5+0x40
+      - series: gaswise_relay_stranded_transactions{chain="1"}
+        values: 0+0x4 1 0+0x9 2+0x9 0+0x40
+      - series: gaswise_relay_transactions{chain="1", state="failed"}
+        values: 7+0x19 8+0x50
+    alert_rule_test:
+      - alertname: GaswiseTransactionLate
+        eval_time: 5m
+      - alertname: GaswiseTransactionLate
+        eval_time: 20m
+      - alertname: GaswiseTransactionLate
+        eval_time: 60m
+      - alertname: GaswiseTransactionLate
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, chain: "1"}
+            exp_annotations:
+              summary: A transaction has missed its deadline
+              description: Run `gaswise transactions`. Its reason says what keeps it from a block; if nothing does, its tip is too low.
+      - alertname: GaswiseTransactionLate
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, chain: "1"}
+            exp_annotations:
+              summary: A transaction has missed its deadline
+              description: Run `gaswise transactions`. Its reason says what keeps it from a block; if nothing does, its tip is too low.
+      - alertname: GaswiseTransactionStranded
+        eval_time: 5m
+      - alertname: GaswiseTransactionStranded
+        eval_time: 40m
+      - alertname: GaswiseTransactionStranded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, chain: "1"}
+            exp_annotations:
+              summary: A transaction cannot be included
+              description: Run `gaswise transactions`. Sign it again with higher fees, or send the nonce that it waits for.
+      - alertname: GaswiseTransactionFailed
+        eval_time: 10m
+      - alertname: GaswiseTransactionFailed
+        eval_time: 60m
+      - alertname: GaswiseTransactionFailed
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, chain: "1"}
+            exp_annotations:
+              summary: The relay gave up on a transaction
+              description: Run `gaswise transactions --state failed`. Its sender's later transactions wait until that nonce is sent again.

@@ -157,3 +157,27 @@ groups:
         annotations:
           summary: Blocks or source look-ups were passed over
           description: Some contracts will not be audited. The log says which bound was reached.
+
+      - alert: GaswiseTransactionLate
+        expr: |
+          max by (chain) (gaswise_relay_overdue_transactions) > 0
+          or max by (chain) (delta(gaswise_relay_late_transactions[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A transaction has missed its deadline
+          description: Run `gaswise transactions`. Its reason says what keeps it from a block; if nothing does, its tip is too low.
+
+      - alert: GaswiseTransactionStranded
+        expr: max by (chain) (gaswise_relay_stranded_transactions) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A transaction cannot be included
+          description: Run `gaswise transactions`. Sign it again with higher fees, or send the nonce that it waits for.
+
+      - alert: GaswiseTransactionFailed
+        expr: max by (chain) (delta(gaswise_relay_transactions{state="failed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The relay gave up on a transaction
+          description: Run `gaswise transactions --state failed`. Its sender's later transactions wait until that nonce is sent again.

@@ -193,6 +193,7 @@ macro_rules! words {
         }
     };
 }
+pub(crate) use words;
 
 words! {
     Action {

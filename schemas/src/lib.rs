@@ -11,10 +11,12 @@ pub mod dead_letter;
 pub mod job;
 pub mod json;
 pub mod pattern;
+pub mod profile;
 pub mod report;
 pub mod topic;
+pub mod transaction;
 pub mod usage;
 mod wei;
 
 pub use topic::{Event, Topic};
-pub use wei::Wei;
+pub use wei::{SignedWei, Wei};

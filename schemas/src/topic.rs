@@ -33,6 +33,7 @@ pub enum Topic {
     DeadLetters,
     Usage,
     Samples,
+    Transactions,
 }
 
 /// How long a topic keeps its records.
@@ -45,7 +46,7 @@ pub enum Retention {
 }
 
 impl Topic {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Blocks,
         Self::Advice,
         Self::Deployments,
@@ -56,6 +57,7 @@ impl Topic {
         Self::DeadLetters,
         Self::Usage,
         Self::Samples,
+        Self::Transactions,
     ];
 
     pub fn name(self) -> &'static str {
@@ -70,6 +72,7 @@ impl Topic {
             Self::DeadLetters => "dead-letters",
             Self::Usage => "usage",
             Self::Samples => "samples",
+            Self::Transactions => "transactions",
         }
     }
 
@@ -81,7 +84,7 @@ impl Topic {
             Self::Advice => days(1),
             Self::Deployments | Self::AuditJobs | Self::Samples => days(7),
             Self::Contracts | Self::Reports | Self::Patterns | Self::Usage => Retention::Compacted,
-            Self::DeadLetters => days(30),
+            Self::DeadLetters | Self::Transactions => days(30),
         }
     }
 

@@ -44,3 +44,30 @@ impl JsonSchema for Wei {
         json_schema!({"type": "string", "pattern": "^[0-9]+$", "description": "Wei, in decimal."})
     }
 }
+
+/// A difference in wei, which may be negative. JSON carries it as a decimal string.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SignedWei(pub i128);
+
+impl Serialize for SignedWei {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for SignedWei {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let amount = String::deserialize(deserializer)?.parse();
+        amount.map(Self).map_err(|_| D::Error::custom("expected wei as a decimal string"))
+    }
+}
+
+impl JsonSchema for SignedWei {
+    fn schema_name() -> Cow<'static, str> {
+        "SignedWei".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": "^-?[0-9]+$", "description": "Wei, in decimal."})
+    }
+}

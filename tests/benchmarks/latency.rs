@@ -14,13 +14,13 @@ use serde_json::json;
 use crate::rig::Cluster;
 
 /// Enough for the analog index and the stopping policy to have their full size.
-const HISTORY_BLOCKS: usize = 125_000;
+pub const HISTORY_BLOCKS: usize = 125_000;
 const SAMPLES: usize = 500;
 const BETWEEN_BLOCKS: Duration = Duration::from_millis(20);
-const BETWEEN_REQUESTS: Duration = Duration::from_micros(300);
+pub const BETWEEN_REQUESTS: Duration = Duration::from_micros(300);
 
 /// Milliseconds.
-struct Spread(Vec<f64>);
+pub struct Spread(pub Vec<f64>);
 
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

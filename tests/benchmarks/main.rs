@@ -7,6 +7,7 @@ mod backtest;
 mod deployments;
 mod kb;
 mod latency;
+mod relay;
 mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -20,6 +21,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("audit-f1-against-slither", slither::f1),
     ("backtest", backtest::run),
     ("advice-latency", latency::run),
+    ("relay-latency", relay::run),
     ("deployment-intake", deployments::intake),
     ("distant-node", deployments::distant_node),
     ("audit-workers", deployments::workers),

@@ -57,6 +57,7 @@ const LAYERS: &[(&str, Layer)] = &[
     ("auditor", Stage),
     ("gateway", Stage),
     ("listener", Stage),
+    ("relay", Stage),
     ("resolver", Stage),
     ("gaswise", Binary),
     ("testkit", Testing),

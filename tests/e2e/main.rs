@@ -13,6 +13,7 @@ mod model_stages;
 mod monitoring;
 mod pipeline;
 mod planner;
+mod relay;
 mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;

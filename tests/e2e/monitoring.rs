@@ -6,10 +6,14 @@ use std::{
     process::Command,
 };
 
+use alloy_consensus::TxEip1559;
 use gaswise_testkit::{Process, client, eventually, free_port, root, tool};
 use serde_json::{Value, json};
 
-use crate::served::Served;
+use crate::{
+    rig::{Relayed, payment},
+    served::Served,
+};
 
 /// What Grafana would put in a query's variables.
 const VARIABLES: [(&str, &str); 4] =
@@ -78,9 +82,13 @@ fn promtool_passes_the_configuration_the_rules_and_their_tests() {
 #[test]
 fn prometheus_scrapes_the_pipeline_and_every_panel_has_data() {
     let (demo, folder) = (Served::demo(), tempfile::tempdir().unwrap());
+    // The demo's node takes no transactions, so a relay on the same chain id runs beside it.
+    let relay = Relayed::start(&["--chain-id", "1337"]);
+    relay.hold(&relay.wallet(0).sign(TxEip1559 { chain_id: 1337, ..payment(0) }), "30s");
+    let targets = [&demo.url, &relay.cluster.url].map(|url| url.trim_start_matches("http://"));
     let config = json!({
         "global": {"scrape_interval": "1s"},
-        "scrape_configs": [{"job_name": "gaswise", "static_configs": [{"targets": [demo.url.trim_start_matches("http://")]}]}],
+        "scrape_configs": [{"job_name": "gaswise", "static_configs": [{"targets": targets}]}],
     });
     fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
     let address = format!("127.0.0.1:{}", free_port());
@@ -110,10 +118,12 @@ fn prometheus_scrapes_the_pipeline_and_every_panel_has_data() {
     }
 
     let metrics = client().get(format!("{}/metrics", demo.url)).send().unwrap().text().unwrap();
-    fs::write(folder.path().join("metrics"), &metrics).unwrap();
-    passes(
-        promtool(&["check", "metrics"]).stdin(File::open(folder.path().join("metrics")).unwrap()),
-    );
+    let (pages, file) = ([metrics, relay.cluster.metrics()], folder.path().join("metrics"));
+    for page in &pages {
+        fs::write(&file, page).unwrap();
+        passes(promtool(&["check", "metrics"]).stdin(File::open(&file).unwrap()));
+    }
+    let metrics = pages.concat();
     let served = metric_names(&metrics);
     for text in [read("infra/prometheus/alerts.yml"), queries.join(" ")] {
         let unknown = &metric_names(&text) - &served;

@@ -11,13 +11,18 @@ use gaswise_schemas::{
     job::{AuditJob, ReportEvent},
     pattern::PatternEvent,
     report::Report,
+    transaction::TransactionStatus,
     usage::{Sample, Usage},
 };
-use gaswise_testkit::{fees, get, root, tool};
+use gaswise_testkit::{ANVIL_CHAIN, Anvil, Sourcify, fees, get, root, tool};
 use schemars::{JsonSchema, schema_for};
 use serde_json::Value;
 
-use crate::{gaswise, served::Served};
+use crate::{
+    gaswise,
+    rig::{Build, Cluster, Relayed, payment},
+    served::Served,
+};
 
 const TOKEN: &str = "a-token-for-tests";
 
@@ -25,6 +30,7 @@ const TOKEN: &str = "a-token-for-tests";
 fn check(script: &str, settings: &[(&str, &str)]) {
     let mut node = Command::new("node");
     node.arg(root().join("tests/web").join(script)).env("NODE_PATH", tool("web"));
+    node.env("CHROMIUM", tool("chromium"));
     let output = node.envs(settings.iter().copied()).output().expect("Node.js is installed");
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{said}");
@@ -32,16 +38,18 @@ fn check(script: &str, settings: &[(&str, &str)]) {
 
 #[test]
 fn the_demo_works_in_a_browser_and_answers_as_its_description_says() {
-    let (chromium, demo) = (tool("chromium"), Served::demo());
+    let demo = Served::demo();
     for script in ["page.cjs", "clock.cjs", "audit.cjs", "lists.cjs"] {
-        check(script, &[("SERVER", &demo.url), ("CHROMIUM", chromium.to_str().unwrap())]);
+        check(script, &[("SERVER", &demo.url)]);
     }
-    check("openapi.cjs", &[("SERVER", &demo.url)]);
+    let relay = Relayed::start(&[]);
+    let raw = relay.wallet(0).sign(payment(0)).hex;
+    check("openapi.cjs", &[("SERVER", &demo.url), ("RELAY", &relay.cluster.url), ("RAW", &raw)]);
 }
 
 #[test]
 fn the_page_asks_for_a_token_and_says_when_it_has_nothing_fresh() {
-    let (chromium, folder) = (tool("chromium"), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
     // With blocks a second apart, a replay's advice is stale five seconds after its last row.
     let rows = fees::reverting(400, 1).into_iter().enumerate();
     let rows = rows.map(|(index, row)| {
@@ -54,13 +62,38 @@ fn the_page_asks_for_a_token_and_says_when_it_has_nothing_fresh() {
     let empty = Served::start(gaswise().args(["run", "--stages", "gateway", "--rate-limit", "8"]));
     check(
         "states.cjs",
-        &[
-            ("STALE_SERVER", &stale.url),
-            ("TOKEN", TOKEN),
-            ("EMPTY_SERVER", &empty.url),
-            ("CHROMIUM", chromium.to_str().unwrap()),
-        ],
+        &[("STALE_SERVER", &stale.url), ("TOKEN", TOKEN), ("EMPTY_SERVER", &empty.url)],
     );
+}
+
+#[test]
+fn the_page_shows_real_savings_and_the_gas_of_each_line() {
+    let (anvil, sourcify, build) = (Anvil::start(&[]), Sourcify::start(), Build::variant(0));
+    let used = build.verified_vault(&anvil, &sourcify);
+    let newer = build.deploy(&anvil, "Vault", "");
+    for _ in 0..3 {
+        build.call(&anvil, &used, "Vault.deposit()", "");
+    }
+    let sources = ["--rpc-url", &anvil.url, "--sourcify-url", &sourcify.url];
+    let cluster =
+        Cluster::started(None, &[&sources[..], &["--sample-after=3", "--from-block=1"]].concat());
+    cluster.contract_in(&newer, "done");
+    let path = format!("/v1/contracts/{ANVIL_CHAIN}/{used}");
+    let contract = cluster.wait_for(&path, |contract| contract["saving"].is_object());
+    let profile = &contract["report"]["profile"];
+    let lines = profile["lines"].as_array().unwrap().iter();
+    assert_eq!(profile["own_gas"], lines.map(|line| line["gas"].as_u64().unwrap()).sum::<u64>());
+    assert_eq!(profile["gas"], contract["usage"]["gas"]);
+    check("traffic.cjs", &[("SERVER", &cluster.url), ("ANVIL", &anvil.url), ("USED", &used)]);
+}
+
+#[test]
+fn the_page_shows_the_relays_transactions_and_ledger() {
+    let anvil = Anvil::start(&[]);
+    let served = Served::start(
+        gaswise().args(["run", "--relay", "--rpc-url", &anvil.url]).args(["--deployments", "off"]),
+    );
+    check("relay.cjs", &[("SERVER", &served.url), ("ANVIL", &anvil.url)]);
 }
 
 fn topic<E: Event + JsonSchema>() -> (String, Value) {
@@ -83,6 +116,7 @@ fn the_published_schemas_are_those_of_the_code() {
         topic::<DeadLetter>(),
         topic::<Usage>(),
         topic::<Sample>(),
+        topic::<TransactionStatus>(),
     ];
     for (name, schema) in files {
         let path = root().join("schemas/json").join(&name);

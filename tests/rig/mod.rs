@@ -3,6 +3,10 @@
 
 mod build;
 mod cluster;
+mod relayed;
+mod wallet;
 
 pub use build::{Build, made, word};
 pub use cluster::{Cluster, STAGES};
+pub use relayed::{GWEI, Relayed, held_for, payment, quantity, rpc};
+pub use wallet::{Raw, Wallet};

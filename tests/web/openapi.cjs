@@ -1,4 +1,5 @@
 // Real responses of `gaswise demo --serve`, at SERVER, against its /openapi.json.
+// The relay's routes are tried at RELAY, with the signed transaction RAW.
 
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
@@ -125,6 +126,15 @@ test("the description is valid OpenAPI, and every operation answers as it says",
   await call(200, "get", `/v1/patterns/${added.id}`);
   await call(200, "delete", `/v1/patterns/${added.id}`);
   await call(404, "get", `/v1/patterns/${added.id}`);
+
+  const { RELAY, RAW } = process.env;
+  await call(404, "get", "/v1/transactions");
+  await call(200, "post", `${RELAY}/rpc?deadline=1h`, { id: 1, method: "eth_chainId" });
+  const submission = { raw: RAW, deadline: "1h", patience: "low", allow_revert: true };
+  const { hash } = await call(202, "post", `${RELAY}/v1/transactions`, submission);
+  await call(200, "get", `${RELAY}/v1/transactions?state=held&limit=1`);
+  await call(200, "get", `${RELAY}/v1/transactions/${hash}`);
+  await call(200, "delete", `${RELAY}/v1/transactions/${hash}`);
 
   assert.deepEqual([...untried], []);
 });

@@ -24,6 +24,10 @@ impl ApiError {
         Self(StatusCode::NOT_FOUND, cause.to_string())
     }
 
+    pub fn conflict(cause: impl ToString) -> Self {
+        Self(StatusCode::CONFLICT, cause.to_string())
+    }
+
     pub fn too_large(cause: impl ToString) -> Self {
         Self(StatusCode::PAYLOAD_TOO_LARGE, cause.to_string())
     }

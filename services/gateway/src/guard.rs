@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::{
-    extract::{ConnectInfo, Request, State},
+    extract::{ConnectInfo, Query, Request, State},
     http::{HeaderMap, HeaderName, Method, StatusCode, header, uri::Authority},
     middleware::Next,
     response::Response,
@@ -14,13 +14,21 @@ use axum::{
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use sha2::{Digest, Sha256};
 
-use crate::{Gateway, error::ApiError, routes::page};
+use crate::{
+    Gateway,
+    error::ApiError,
+    routes::{page, transactions::RpcQuery},
+};
 
 /// For each client address, unless it is this machine's own.
 const DEFAULT_REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(100).unwrap();
 const WRITES_PER_MINUTE: NonZeroU32 = NonZeroU32::new(120).unwrap();
 /// Past this many clients, those whose allowance is full again are forgotten.
 const REMEMBERED_CLIENTS: usize = 10_000;
+const RPC: &str = "/rpc";
+/// The origins of browser wallets. No web page can send one of these.
+const EXTENSIONS: [&str; 3] =
+    ["chrome-extension://", "moz-extension://", "safari-web-extension://"];
 
 #[derive(Clone, Default)]
 pub struct Access {
@@ -61,18 +69,22 @@ impl Guard {
         })
     }
 
-    /// Hashes are compared, so the time taken tells nothing of the token.
     pub fn is_authorised(&self, headers: &HeaderMap) -> bool {
         let given = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let given = given
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, token)| token.trim());
+        self.accepts(given)
+    }
+
+    /// Hashes are compared, so the time taken tells nothing of the token.
+    fn accepts(&self, given: Option<&str>) -> bool {
         self.token_hash
             .is_none_or(|hash| given.is_some_and(|token| Sha256::digest(token)[..] == hash))
     }
 
     /// A web page can make a browser call loopback, under its own name or from its own origin.
-    fn check_names(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+    fn check_names(&self, headers: &HeaderMap, path: &str) -> Result<(), ApiError> {
         let forbidden = |cause: &str| Err(ApiError(StatusCode::FORBIDDEN, cause.into()));
         let host = text(headers, header::HOST).and_then(|host| host.parse::<Authority>().ok());
         let listed = |name: &str| {
@@ -93,13 +105,16 @@ impl Guard {
             .and_then(|origin| origin.split_once("://")?.1.parse::<Authority>().ok());
         let same =
             origin.is_some_and(|origin| Some(&origin) == host.as_ref() || listed(origin.host()));
-        if headers.contains_key(header::ORIGIN) && !same {
+        let is_wallet = path == RPC
+            && text(headers, header::ORIGIN)
+                .is_some_and(|origin| EXTENSIONS.iter().any(|scheme| origin.starts_with(scheme)));
+        if headers.contains_key(header::ORIGIN) && !same && !is_wallet {
             return forbidden("requests from another Origin are refused");
         }
         Ok(())
     }
 
-    fn check_rate(&self, client: IpAddr, method: &Method) -> Result<(), ApiError> {
+    fn check_rate(&self, client: IpAddr, method: &Method, path: &str) -> Result<(), ApiError> {
         let within = |limiter: &DefaultKeyedRateLimiter<IpAddr>| {
             if limiter.len() > REMEMBERED_CLIENTS {
                 limiter.retain_recent();
@@ -111,7 +126,9 @@ impl Guard {
                 "too many requests from this address; see --rate-limit",
             ));
         }
-        if !method.is_safe() && !within(&self.writes) {
+        // JSON-RPC posts its reads too, and the relay limits what it holds by itself.
+        let is_relayed = path == RPC || path.starts_with("/v1/transactions");
+        if !method.is_safe() && !is_relayed && !within(&self.writes) {
             return Err(ApiError::too_many(format!(
                 "one address may make {WRITES_PER_MINUTE} changes a minute"
             )));
@@ -132,16 +149,23 @@ pub async fn admit(
     next: Next,
 ) -> Result<Response, ApiError> {
     let (guard, path) = (&gateway.0.guard, request.uri().path());
-    guard.check_names(request.headers())?;
+    guard.check_names(request.headers(), path)?;
     // A probe that is refused gets the process restarted, and one refused script breaks the page.
     if !matches!(path, "/healthz" | "/readyz") && !page::has_file(path) {
-        guard.check_rate(client.ip().to_canonical(), request.method())?;
+        guard.check_rate(client.ip().to_canonical(), request.method(), path)?;
     }
     if (path.starts_with("/v1") || path == "/metrics") && !guard.is_authorised(request.headers()) {
         return Err(ApiError(
             StatusCode::UNAUTHORIZED,
             "this server needs its token, as Authorization: Bearer".into(),
         ));
+    }
+    if path == RPC && !guard.is_authorised(request.headers()) {
+        let Query(query) = Query::<RpcQuery>::try_from_uri(request.uri())?;
+        if !guard.accepts(query.token.as_deref()) {
+            let cause = "this server needs its token, as ?token= or as Authorization: Bearer";
+            return Err(ApiError(StatusCode::UNAUTHORIZED, cause.into()));
+        }
     }
     let mut response = next.run(request).await;
     let headers = response.headers_mut();

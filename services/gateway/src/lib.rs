@@ -5,6 +5,7 @@
 mod error;
 mod guard;
 mod metrics;
+mod relay;
 mod routes;
 mod server;
 mod upload;
@@ -17,12 +18,14 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+pub use error::ApiError;
 use gaswise_bus::{Context, Health, Shutdown, Stage, StageError};
 use gaswise_kb::Library;
 use gaswise_schemas::advice::AdviceEvent;
 use gaswise_store::Store;
 pub use guard::Access;
 use guard::Guard;
+pub use relay::Relay;
 use tokio::sync::Semaphore;
 use views::{AdviceBoard, AdviceView, AuditView};
 
@@ -41,6 +44,7 @@ struct Shared {
     /// Whether this process runs the gateway stage, or only others.
     serves_api: bool,
     api: OnceLock<Api>,
+    relay: OnceLock<Box<dyn Relay>>,
 }
 
 /// What the `/v1` routes read and write.
@@ -71,7 +75,13 @@ impl Gateway {
         shutdown: Shutdown,
     ) -> Result<Self, String> {
         let guard = Guard::new(address, access)?;
-        Ok(Self(Arc::new(Shared { health, shutdown, guard, serves_api, api: OnceLock::new() })))
+        let (api, relay) = Default::default();
+        Ok(Self(Arc::new(Shared { health, shutdown, guard, serves_api, api, relay })))
+    }
+
+    /// Opens `/rpc` and `/v1/transactions`. Call it before [`Gateway::serve`].
+    pub fn attach(&self, relay: Box<dyn Relay>) {
+        self.0.relay.get_or_init(|| relay);
     }
 
     /// Advice has a stage of its own, so that a large report never delays it.

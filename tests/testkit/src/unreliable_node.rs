@@ -28,6 +28,8 @@ pub enum Fault {
     OldHead(u64),
     /// Of every ten calls, one gets HTTP 429 and, if it asks for a block, one gets null.
     Flaky,
+    /// Null for the receipt of any transaction.
+    NoReceipts,
     /// An empty list for receipts and traces.
     Short,
     /// The receipts of the blocks and transactions with these hashes are pruned.
@@ -116,6 +118,9 @@ fn respond(fault: &Fault, upstream: &str, uri: &Uri, mut request: Value) -> Resp
         }
         Fault::Limited => return StatusCode::TOO_MANY_REQUESTS.into_response(),
         Fault::Null if lists || method.starts_with("eth_getBlock") => {
+            return answer("result", Value::Null);
+        }
+        Fault::NoReceipts if method == "eth_getTransactionReceipt" => {
             return answer("result", Value::Null);
         }
         Fault::Short if lists => return answer("result", json!([])),

@@ -31,7 +31,7 @@ impl Caps {
     ) -> Self {
         let last = quotes.len() - 1;
         let negated = Vec::from_iter(quotes.iter().map(|quote| -quote.fee()));
-        let next_dearer = cheaper(&negated, (0..=last).rev());
+        let next_higher = cheaper(&negated, (0..=last).rev());
         let next_cheaper = cheaper(&market.price, (0..=last).rev());
         let cap = |arrival: usize| {
             let most = multiple * quotes[arrival].fee();
@@ -39,7 +39,7 @@ impl Caps {
             let end = market.landing[last.min(arrival + horizon)] as usize;
             let mut send_by = arrival;
             while send_by < end && quotes[send_by].fee() * (1.0 + max_rise) <= most {
-                send_by = end.min(next_dearer[send_by] as usize);
+                send_by = end.min(next_higher[send_by] as usize);
             }
             let mut block = send_by;
             while block < last && market.price[block] > price {

@@ -14,7 +14,7 @@ use gaswise_timing::{Question, QuestionText};
 use crate::Exit;
 
 /// Where `gaswise run` listens unless told otherwise.
-const LOCAL_SERVER: &str = "http://127.0.0.1:8650";
+pub(super) const LOCAL_SERVER: &str = "http://127.0.0.1:8650";
 /// A shell runs `cast send $(…)` even if the inner command fails, and with no flags cast would send
 /// at fees of its own. This one it refuses.
 const DO_NOT_SEND: &str = "--gaswise-says-do-not-send";

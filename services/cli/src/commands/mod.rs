@@ -15,6 +15,7 @@ mod profile;
 mod record;
 mod rescan;
 mod run;
+mod transactions;
 mod verify;
 
 use clap::Subcommand;
@@ -27,6 +28,8 @@ pub enum Command {
     Advise(advise::Args),
     /// Blocks until it is time to submit, then prints the advice
     Wait(advise::Args),
+    /// Shows what the relay holds and has sent, and what that saved or lost
+    Transactions(transactions::Args),
     /// Compares fee-timing policies on a file of blocks, at equal mean wait
     Backtest(backtest::Args),
     /// Runs the whole pipeline on a simulated chain: advice, a deployment and its audit
@@ -65,6 +68,7 @@ impl Command {
         match self {
             Self::Advise(args) => args.advise(),
             Self::Wait(args) => args.wait(),
+            Self::Transactions(args) => args.run(),
             Self::Backtest(args) => args.run(),
             Self::Demo(args) => args.run(),
             Self::Run(options) => run::run(*options),

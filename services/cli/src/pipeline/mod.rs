@@ -2,6 +2,7 @@
 
 mod connection;
 mod options;
+mod relay;
 mod source;
 mod threads;
 mod wiring;

@@ -9,6 +9,7 @@ use std::{
 
 use alloy_primitives::Address;
 use clap::ValueEnum;
+use gaswise_chain::{Node, NodeError, NodeLimits};
 use gaswise_gateway::Access;
 use humantime::parse_duration;
 
@@ -57,6 +58,8 @@ pub struct PipelineOptions {
     pub listener: ListenerOptions,
     #[command(flatten)]
     pub advisor: AdvisorFlags,
+    #[command(flatten)]
+    pub relay: RelayOptions,
     #[command(flatten)]
     pub explorers: ExplorerOptions,
     #[command(flatten)]
@@ -128,6 +131,20 @@ pub struct AdvisorFlags {
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Relay")]
+pub struct RelayOptions {
+    /// Hold signed transactions, and send them on the advice. It runs in the gateway's process
+    #[arg(long)]
+    pub relay: bool,
+    /// The most transactions that may be held, or sent and without a receipt
+    #[arg(long, value_name = "N", default_value = "20000")]
+    pub relay_max_held: NonZeroUsize,
+    /// The same for one sender
+    #[arg(long, value_name = "N", default_value = "1000")]
+    pub relay_max_per_sender: NonZeroUsize,
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "Audits")]
 pub struct AuditOptions {
     /// The pauses before asking again for source that was missing
@@ -180,6 +197,18 @@ impl PipelineOptions {
 
     pub fn runs(&self, stage: StageName) -> bool {
         self.stages.is_empty() || self.stages.contains(&stage)
+    }
+
+    pub fn runs_relay(&self) -> bool {
+        self.relay.relay && self.runs(StageName::Gateway)
+    }
+
+    pub fn node(&self) -> Result<Node, NodeError> {
+        let calls_per_day = self.listener.rpc_daily_budget.map(Into::into);
+        Node::new(
+            &self.rpc_url,
+            NodeLimits { calls_per_second: self.listener.rpc_rate, calls_per_day },
+        )
     }
 
     /// Where the HTTP server listens, if there is one.

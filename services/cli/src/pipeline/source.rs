@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{bail, ensure};
 use gaswise_bus::{Context, Positions, StageError};
-use gaswise_chain::{Node, NodeLimits};
+use gaswise_chain::Node;
 use gaswise_schemas::{
     Topic,
     block::{BlockEvent, BlockRow},
@@ -34,13 +34,7 @@ impl Source {
             (None, true) => bail!(
                 "the listener needs --rpc-url URL or --replay FILE; there is no default node. To look around first, try `gaswise demo`"
             ),
-            (None, false) => {
-                let calls_per_day = options.listener.rpc_daily_budget.map(Into::into);
-                Ok(Self::Node(Node::new(
-                    &options.rpc_url,
-                    NodeLimits { calls_per_second: options.listener.rpc_rate, calls_per_day },
-                )?))
-            }
+            (None, false) => Ok(Self::Node(options.node()?)),
             (Some(path), true) => {
                 let file = gaswise_blockfile::read(path)?;
                 file.notes().iter().for_each(|note| tracing::warn!("{note}"));

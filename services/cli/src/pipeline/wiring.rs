@@ -23,7 +23,7 @@ use gaswise_gateway::Gateway;
 use gaswise_kb::Library;
 use gaswise_listener::{
     CursorStore, DeploymentScanner, Discovery, HeadOptions, ScanOptions, backfill, follow_heads,
-    replay, watch_for_rivals,
+    replay, watch_for_second_listener,
 };
 use gaswise_reasoner::Variant;
 use gaswise_resolver::{Resolver, ResolverOptions};
@@ -33,6 +33,7 @@ use tracing::level_filters::LevelFilter;
 use super::{
     PipelineOptions, StageName,
     options::{DEFAULT_LISTEN, Deployments},
+    relay::RunningRelay,
     source::Source,
     threads::Threads,
 };
@@ -72,6 +73,13 @@ impl Pipeline {
             !(shares_base && gaswise_embedder::is_unpinned(model)),
             "with --kafka, give --embedding-model {model}@COMMIT, so that every process indexes with the same weights"
         );
+        anyhow::ensure!(
+            !(options.runs_relay() && options.rpc_url.is_empty()),
+            "--relay needs --rpc-url, the node that it sends to"
+        );
+        if options.relay.relay && !serves_api {
+            tracing::warn!("--relay has no effect here: the relay runs in the gateway's process");
+        }
         let address = options.address();
         let gateway = Gateway::new(
             address.unwrap_or(DEFAULT_LISTEN),
@@ -121,11 +129,13 @@ impl Pipeline {
         let connect =
             |pipeline: &Self| pipeline.options.bus.connect(&pipeline.health, &pipeline.shutdown);
         let embedded = self.options.bus.kafka.is_none().then(|| connect(self)).transpose()?;
+        let relay = self.options.runs_relay().then(|| self.start_relay(&source)).transpose()?;
         self.serve()?;
         let context = embedded.map_or_else(|| connect(self), Ok)?;
         self.context = Some(context.clone());
         let watched = context.clone();
         self.threads.spawn("bus", move || watched.watch());
+        relay.iter().for_each(|relay| relay.join(&context, &self.threads));
 
         if self.options.runs(StageName::Gateway) {
             for (store, view) in self.gateway.open_views(
@@ -149,6 +159,19 @@ impl Pipeline {
             self.start_chain_stages(&context, chain_id, source, explorers)?;
         }
         Ok(())
+    }
+
+    fn start_relay(&self, source: &Source) -> anyhow::Result<RunningRelay> {
+        // The listener's client, if there is one, so that they share a rate and a budget.
+        let node = match source {
+            Source::Node(node) => node.clone(),
+            _ => self.options.node()?,
+        };
+        let (folder, process) = (self.folder("relay"), (&self.health, &self.shutdown));
+        let relay =
+            RunningRelay::start(&folder, node, &self.options.relay, process, &self.threads)?;
+        self.gateway.attach(Box::new(relay.clone()));
+        Ok(relay)
     }
 
     fn serve(&mut self) -> anyhow::Result<()> {
@@ -290,7 +313,7 @@ impl Pipeline {
         // The embedded log admits only one process.
         if self.options.bus.kafka.is_some() {
             let (context, cursor) = (context.clone(), cursor.clone());
-            self.threads.spawn("listener", move || watch_for_rivals(&context, &cursor));
+            self.threads.spawn("listener", move || watch_for_second_listener(&context, &cursor));
         }
         let [for_keeper, for_history, for_heads] =
             [(); 3].map(|()| (context.clone(), cursor.clone(), node.clone()));

@@ -7,12 +7,13 @@ use std::{
     time::Duration,
 };
 
-use alloy_primitives::Address;
+use alloy_primitives::{Address, B256};
 use gaswise_http::{BadUrl, Client, Method, Request, Response, ServiceUrl, StatusCode};
 use gaswise_schemas::{
     advice::Advice,
     api::{ContractStatus, Problem},
     pattern::{Admission, Pattern, PatternHit},
+    transaction::{TransactionPage, TransactionQuery, TransactionStatus},
 };
 use serde::{
     Serialize,
@@ -104,6 +105,14 @@ impl GatewayClient {
 
     pub fn remove_pattern(&self, id: &str) -> Result<(), GatewayError> {
         self.read::<IgnoredAny>(self.request(Method::DELETE, &["patterns", id])).map(drop)
+    }
+
+    pub fn transactions(&self, query: &TransactionQuery) -> Result<TransactionPage, GatewayError> {
+        self.read(self.request(Method::GET, &["transactions"]).query(query))
+    }
+
+    pub fn transaction(&self, hash: B256) -> Result<TransactionStatus, GatewayError> {
+        self.read(self.request(Method::GET, &["transactions", &hash.to_string()]))
     }
 
     fn request(&self, method: Method, route: &[&str]) -> Request<'_> {

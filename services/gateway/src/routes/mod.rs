@@ -9,6 +9,7 @@ pub mod page;
 mod patches;
 mod patterns;
 mod source;
+pub mod transactions;
 
 use axum::{
     Router,
@@ -39,7 +40,10 @@ pub fn router(gateway: Gateway) -> Router {
             .route("/v1/patterns/{id}", get(patterns::one).delete(patterns::remove))
             .route("/v1/audits", post(audits::submit))
             .route("/v1/audits/{id}", get(audits::status))
-            .route("/v1/audits/{id}/patch", get(patches::of_audit));
+            .route("/v1/audits/{id}/patch", get(patches::of_audit))
+            .route("/v1/transactions", get(transactions::list).post(transactions::submit))
+            .route("/v1/transactions/{hash}", get(transactions::one).delete(transactions::cancel))
+            .route("/rpc", post(transactions::rpc));
     }
     router
         .fallback(async || ApiError::not_found("there is no such route"))
@@ -56,8 +60,13 @@ async fn blocking<T: Send + 'static>(
     gateway: Gateway,
     work: impl FnOnce(&Api) -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {
-    let outcome = tokio::task::spawn_blocking(move || work(gateway.api()?)).await;
-    outcome.unwrap_or_else(|_| {
+    off_thread(move || work(gateway.api()?)).await
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| {
         Err(ApiError(
             StatusCode::INTERNAL_SERVER_ERROR,
             "the request failed inside the server".into(),

@@ -8,6 +8,7 @@ use gaswise_schemas::{
     advice::{Advice, AdviceEvent, Scoreboard},
     api::{AuditStatus, ContractPage, ContractQuery, ContractStatus, Problem, Readiness},
     pattern::{Pattern, PatternHit},
+    transaction::{TransactionPage, TransactionQuery, TransactionStatus},
 };
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
@@ -16,6 +17,7 @@ use super::{
     advice::{AdviceQuery, ChainQuery},
     patches::PatchQuery,
     patterns::{MAX_ADDED, Search},
+    transactions::{RpcQuery, Submission},
 };
 
 const JSON: &str = "application/json";
@@ -118,6 +120,7 @@ fn describe() -> Value {
         JSON,
         json!({"type": "object", "properties": {"removed": text()}}),
     );
+    describe_relay(&mut api);
     api.operation("get /metrics", "getMetrics", "Prometheus metrics").responds(
         200,
         "Prometheus's text format.",
@@ -141,6 +144,33 @@ fn describe() -> Value {
         json!({"type": "object"}),
     );
     api.finish()
+}
+
+fn describe_relay(api: &mut Description) {
+    let calls = || json!({"type": ["object", "array"], "description": "JSON-RPC 2.0: one call, or a batch."});
+    api.operation(
+        "post /rpc",
+        "callRpc",
+        "JSON-RPC that holds transactions, and passes reads to the node",
+    )
+    .query::<RpcQuery>()
+    .takes(JSON, calls())
+    .responds(200, "Results and errors.", JSON, calls());
+    api.operation("post /v1/transactions", "submitTransaction", "Holds a signed transaction")
+        .takes(JSON, as_input::<Submission>())
+        .gives::<TransactionStatus>(202, "It is on disk; `Location` names its status.")
+        .gives::<TransactionStatus>(200, "The relay has it already, on its first terms.");
+    api.operation("get /v1/transactions", "listTransactions", "The ledger, with its totals")
+        .query::<TransactionQuery>()
+        .gives::<TransactionPage>(200, "One page.");
+    api.operation("get /v1/transactions/{hash}", "getTransaction", "One transaction's state")
+        .gives::<TransactionStatus>(200, "The transaction.");
+    api.operation(
+        "delete /v1/transactions/{hash}",
+        "cancelTransaction",
+        "Cancels a held transaction",
+    )
+    .gives::<TransactionStatus>(200, "It is cancelled, and its nonce is free.");
 }
 
 fn audit_request() -> Value {

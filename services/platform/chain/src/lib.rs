@@ -7,6 +7,6 @@ pub mod history;
 mod node;
 
 pub use node::{
-    Call, Clock, Creation, FeeHistory, Found, Node, NodeError, NodeHeader, NodeLimits, Receipt,
-    Record, Route, SearchEnd, Spent, TraceApi, Wanted,
+    Call, Clock, Creation, FeeHistory, Forwarded, Found, Inclusion, Node, NodeError, NodeHeader,
+    NodeLimits, Receipt, Record, Route, SearchEnd, Spent, TraceApi, Wanted,
 };

@@ -122,7 +122,7 @@ impl Kafka {
 
     fn lost(&self, sign: &str) -> BusError {
         BusError::Refused(format!(
-            "Kafka at {} was wiped, or has lost records: {sign}. Delete the stages' folders, or choose another --data-dir, and start again: that creates the topics",
+            "Kafka at {} was wiped, or has lost records: {sign}. Delete the stages' folders, but not the relay's, and start again: that creates the topics",
             self.settings.hosts
         ))
     }

@@ -13,7 +13,7 @@ pub(super) const SHORTEST_DEADLINE_S: f64 = 3600.0;
 const WEEK_HOURS: usize = 168;
 const PERCENTILE: usize = 10;
 const SAFETY: f64 = 0.9;
-/// The factor of the week's dearest hour, and of its cheapest.
+/// The factor of the week's most expensive hour, and of its cheapest.
 const FACTORS: (f64, f64) = (0.25, 1.75);
 /// The published constant comes first. The others trace a frontier.
 const CONSTANTS: [f64; 16] =
@@ -69,8 +69,8 @@ fn hour_factors(past: &[Quote]) -> [f64; WEEK_HOURS] {
     let means = sums.map(|(sum, count)| (count > 0.0).then(|| sum / count));
     let known = Vec::from_iter(means.iter().flatten());
     let factor = |mean: f64| {
-        let dearer = known.iter().filter(|other| ***other > mean).count();
-        FACTORS.0 + (FACTORS.1 - FACTORS.0) * dearer as f64 / (known.len() - 1).max(1) as f64
+        let higher = known.iter().filter(|other| ***other > mean).count();
+        FACTORS.0 + (FACTORS.1 - FACTORS.0) * higher as f64 / (known.len() - 1).max(1) as f64
     };
     means.map(|mean| mean.map_or(1.0, factor))
 }

@@ -42,9 +42,9 @@ struct Outcome {
 impl Block {
     /// What waiting one block, and then meeting `next`, cost.
     fn realised_cost(&self, next: &Outcome, price: f32) -> f32 {
-        let dearer = (next.paid - self.submit.paid) * self.per_price;
+        let extra_cost = (next.paid - self.submit.paid) * self.per_price;
         let longer = next.waited + 1.0 - self.submit.waited;
-        let capped = dearer.clamp(-LARGEST_OUTCOME, LARGEST_OUTCOME);
+        let capped = extra_cost.clamp(-LARGEST_OUTCOME, LARGEST_OUTCOME);
         self.root_weight * (capped + price * self.wait_cost * longer)
     }
 }
@@ -68,14 +68,14 @@ fn observe(quotes: &[Quote], tip_gwei: f64) -> impl Iterator<Item = (Row, Block)
     })
 }
 
-/// For each set of coefficients, its squared error in foretelling the cost of one block's wait.
+/// For each set of coefficients, its squared error in predicting the cost of one block's wait.
 pub(super) fn one_block_errors(quotes: &[Quote], models: &[[f32; FEATURES]]) -> Vec<f32> {
     let observed = Vec::from_iter(observe(quotes, 0.0));
     let error = |coefficients: &[f32; FEATURES]| {
         let miss = |pair: &[(Row, Block)]| {
             let (row, block) = &pair[0];
-            let foretold: f32 = row.features.iter().zip(coefficients).map(|(a, b)| a * b).sum();
-            (block.root_weight * foretold - block.realised_cost(&pair[1].1.submit, 0.0)).powi(2)
+            let predicted: f32 = row.features.iter().zip(coefficients).map(|(a, b)| a * b).sum();
+            (block.root_weight * predicted - block.realised_cost(&pair[1].1.submit, 0.0)).powi(2)
         };
         observed.windows(2).map(miss).sum()
     };
@@ -170,7 +170,7 @@ fn standardise(rows: &mut [[f32; FEATURES]], blocks: &[Block]) -> DMatrix<f32> {
     for i in 1..FEATURES {
         let mean = sums[i] / rows.len() as f64;
         let spread = (squares[i] / rows.len() as f64 - mean * mean).sqrt();
-        // A feature that never moved is left out, lest its first move be magnified.
+        // A feature that never moved is left out, or its first move would be magnified.
         (means[i], scales[i]) =
             (mean as f32, if spread > 1e-6 { spread.recip() as f32 } else { 0.0 });
         to_raw[(i, i)] = scales[i];

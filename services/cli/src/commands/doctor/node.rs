@@ -20,7 +20,8 @@ const RECENT_BLOCKS: usize = 16;
 /// The chain, as far as it is known, and the checks.
 pub fn check(options: &PipelineOptions) -> (Option<u64>, Vec<Check>) {
     let (mut chain_id, mut checks) = (options.chain_id, Vec::new());
-    if options.rpc_url.is_empty() || !options.runs(StageName::Listener) {
+    let listens = options.runs(StageName::Listener);
+    if options.rpc_url.is_empty() || !(listens || options.runs_relay()) {
         let mend = "To follow a chain, give --rpc-url to the process that runs the listener.";
         return (chain_id, vec![Check::new(Outcome::Skipped, "node", "none is used", mend)]);
     }
@@ -40,6 +41,9 @@ pub fn check(options: &PipelineOptions) -> (Option<u64>, Vec<Check>) {
                 let (head, offset_s) = read_clock(&node, head);
                 checks.push(freshness(&name, own, &head, offset_s));
                 checks.push(clock(&head, offset_s));
+                if !listens {
+                    continue;
+                }
                 checks.extend(for_advice(&node, &head, options.history_blocks()));
                 checks.extend(for_deployments(&node, &head, options.listener.deployments));
                 if options.listener.deployments != Deployments::Off {

@@ -30,6 +30,8 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 /// The part of an error page that is looked at.
 const ERROR_PAGE_BYTES: usize = 2048;
 
+type Answer = Result<Box<RawValue>, Rejection>;
+
 pub struct Endpoint {
     pub url: ServiceUrl,
     connection: Mutex<Option<Arc<Connection>>>,
@@ -87,6 +89,14 @@ impl Endpoint {
         method: &'static str,
         params: &Value,
     ) -> Result<Box<RawValue>, NodeError> {
+        self.exchange(method, params).await?.map_err(|rejection| self.rejected(method, &rejection))
+    }
+
+    pub async fn exchange(
+        &self,
+        method: &'static str,
+        params: &Value,
+    ) -> Result<Answer, NodeError> {
         let limit = if method.contains("trace") { TRACE_TIMEOUT } else { CALL_TIMEOUT };
         let error = match timeout(limit, self.send(method, params)).await {
             Ok(Ok(answer)) => return Ok(answer),
@@ -120,18 +130,18 @@ impl Endpoint {
         }
     }
 
-    async fn send(&self, method: &'static str, params: &Value) -> Result<Box<RawValue>, NodeError> {
+    async fn send(&self, method: &'static str, params: &Value) -> Result<Answer, NodeError> {
         match &*self.connection().await? {
             Connection::Http(client) => self.post(client, method, params).await,
-            Connection::WebSocket { client, .. } => {
-                client.request(method, params).await.map_err(|error| match error {
-                    RpcError::ErrorResp(error) => {
-                        let (code, message) = (Some(error.code), error.message.into());
-                        self.rejected(method, &Rejection { status: None, code, message })
-                    }
-                    other => self.failed(&other),
-                })
-            }
+            Connection::WebSocket { client, .. } => match client.request(method, params).await {
+                Ok(result) => Ok(Ok(result)),
+                Err(RpcError::ErrorResp(error)) => {
+                    let data = error.data.and_then(|data| serde_json::from_str(data.get()).ok());
+                    let (code, message) = (Some(error.code), error.message.into());
+                    Ok(Err(Rejection { status: None, code, message, data }))
+                }
+                Err(other) => Err(self.failed(&other)),
+            },
         }
     }
 
@@ -140,7 +150,7 @@ impl Endpoint {
         client: &AsyncClient,
         method: &str,
         params: &Value,
-    ) -> Result<Box<RawValue>, NodeError> {
+    ) -> Result<Answer, NodeError> {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let response = client.post(self.url.expose().clone()).json(&request).send().await;
         let mut response = response.map_err(|error| self.failed(&error))?;
@@ -153,20 +163,24 @@ impl Endpoint {
                 return Err(NodeError::Refused(cause));
             }
         }
-        let (code, message) = match serde_json::from_slice(&body).unwrap_or_default() {
+        let (code, message, data) = match serde_json::from_slice(&body).unwrap_or_default() {
             Response { error: Some(error), .. } => {
                 let message = error["message"].as_str().map(String::from);
-                (error["code"].as_i64(), message.unwrap_or_else(|| error.to_string()))
+                let data = error["data"].as_str().and_then(|data| data.parse().ok());
+                (error["code"].as_i64(), message.unwrap_or_else(|| error.to_string()), data)
             }
             _ if !status.is_success() => {
-                (None, String::from_utf8_lossy(&body[..body.len().min(ERROR_PAGE_BYTES)]).into())
+                let page = String::from_utf8_lossy(&body[..body.len().min(ERROR_PAGE_BYTES)]);
+                (None, page.into(), None)
             }
             Response { result, .. } => {
-                return result.ok_or_else(|| self.unreachable("its answer is not JSON-RPC"));
+                return result
+                    .map(Ok)
+                    .ok_or_else(|| self.unreachable("its answer is not JSON-RPC"));
             }
         };
         let status = (!status.is_success()).then_some(status.as_u16());
-        Err(self.rejected(method, &Rejection { status, code, message }))
+        Ok(Err(Rejection { status, code, message, data }))
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, NodeError> {
@@ -189,7 +203,7 @@ impl Endpoint {
         Ok(lock(&self.connection).get_or_insert(Arc::new(connection)).clone())
     }
 
-    fn rejected(&self, method: &str, rejection: &Rejection) -> NodeError {
+    pub fn rejected(&self, method: &str, rejection: &Rejection) -> NodeError {
         let status = rejection.status.map(|status| format!("HTTP {status} ")).unwrap_or_default();
         let said = status + &self.url.scrub(&rejection.message);
         rejection.classify()(format!("the node at {} refused {method}: {}", self.url, said.trim()))

@@ -1,5 +1,6 @@
 //! What a node's failure means. Providers agree on few codes, so the status and the words count too.
 
+use alloy_primitives::Bytes;
 use gaswise_http::BadUrl;
 
 /// Each variant holds a sentence that names the node and the method, and no key.
@@ -58,6 +59,8 @@ pub struct Rejection {
     pub code: Option<i64>,
     /// Its message, or else the whole body.
     pub message: String,
+    /// What the call reverted with.
+    pub data: Option<Bytes>,
 }
 
 const EXECUTION_REVERTED: i64 = 3;

@@ -8,10 +8,13 @@ mod creations;
 mod endpoint;
 mod error;
 mod fees;
+mod forwarding;
 mod meter;
 mod proxies;
 mod receipts;
 mod recording;
+mod sending;
+mod survey;
 
 use std::{
     collections::BTreeMap,
@@ -26,6 +29,7 @@ pub use creations::{Creation, TraceApi};
 use endpoint::Endpoint;
 pub use error::NodeError;
 pub use fees::FeeHistory;
+pub use forwarding::Forwarded;
 use futures::{StreamExt, TryStreamExt, stream};
 use gaswise_http::ServiceUrl;
 use meter::Meter;
@@ -33,6 +37,7 @@ pub use meter::{NodeLimits, Spent};
 pub use proxies::Route;
 pub use receipts::{Call, Receipt};
 pub use recording::{Found, Record, SearchEnd, Wanted};
+pub use sending::Inclusion;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 use tokio::{
@@ -228,6 +233,11 @@ impl Node {
         method: &'static str,
         params: &Value,
     ) -> Result<T, NodeError> {
+        self.check_chain(endpoint).await?;
+        self.metered(endpoint, method, params).await
+    }
+
+    async fn check_chain(&self, endpoint: &Endpoint) -> Result<(), NodeError> {
         if endpoint.chain_id().is_none() {
             let id: U64 = self.metered(endpoint, "eth_chainId", &json!([])).await?;
             endpoint.set_chain_id(id.to());
@@ -241,7 +251,7 @@ impl Node {
                     endpoint.url
                 )))
             }
-            _ => self.metered(endpoint, method, params).await,
+            _ => Ok(()),
         }
     }
 
