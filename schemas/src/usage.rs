@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Event, Topic, Wei, contract::contract_key, job::job_id};
 
-/// The transactions that were sent straight to a contract in the last 24 hours of block time, by
-/// their receipts. Nothing is extrapolated, so a contract that is an hour old has an hour's worth.
+pub const DAY_S: u64 = 86_400;
+
+/// The whole transactions that were sent to a contract, or in which it logged, in the last 24 hours
+/// of block time. A contract that is an hour old has an hour's worth.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DailyUsage {
     pub transactions: u64,
@@ -103,6 +105,44 @@ pub struct DailySaving {
     pub sample: Measurement,
 }
 
+/// Usage that was counted once, in some or all blocks of the last 24 hours.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Survey {
+    pub usage: DailyUsage,
+    pub blocks: u64,
+    /// Evenly spaced among `blocks`.
+    pub blocks_read: u64,
+    /// Whether `usage` is scaled up to all blocks. It is not if few of those read had any.
+    pub scaled: bool,
+}
+
+/// What a patch would have saved in the last 24 hours, worked out as a `DailySaving` is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PerDay {
+    pub gas: u64,
+    pub wei: Wei,
+    pub survey: Survey,
+}
+
+impl DailyUsage {
+    pub fn add(&mut self, gas: u64, fee_wei: Wei) {
+        self.transactions += 1;
+        self.gas = self.gas.saturating_add(gas);
+        self.fees_wei.0 = self.fees_wei.0.saturating_add(fee_wei.0);
+    }
+
+    /// What is saved on all of it, if a sample of these `transactions` and this `gas` saves `saved_gas`.
+    pub fn saving(&self, transactions: u64, gas: u64, saved_gas: u64) -> (u64, Wei) {
+        let scaled = |day: u64, sample: u64| {
+            (u128::from(saved_gas) * u128::from(day)).checked_div(sample.into()).unwrap_or(0)
+        };
+        let gas =
+            scaled(self.transactions, transactions).min(scaled(self.gas, gas)).min(self.gas.into());
+        let wei = self.fees_wei.0.saturating_mul(gas).checked_div(self.gas.into()).unwrap_or(0);
+        (gas as u64, Wei(wei))
+    }
+}
+
 impl Sample {
     pub fn measurement(&self, saved_gas: u64) -> Measurement {
         let blocks = || self.calls.iter().map(|call| call.block);
@@ -119,27 +159,20 @@ impl Sample {
 
 impl Measurement {
     pub fn over(self, usage: DailyUsage) -> DailySaving {
-        let scaled = |day: u64, sample: u64| {
-            (u128::from(self.saved_gas) * u128::from(day)).checked_div(sample.into()).unwrap_or(0)
-        };
-        let gas = scaled(usage.transactions, self.transactions)
-            .min(scaled(usage.gas, self.gas))
-            .min(usage.gas.into());
-        let wei = usage.fees_wei.0.saturating_mul(gas).checked_div(usage.gas.into()).unwrap_or(0);
-        DailySaving { gas_per_day: gas as u64, wei_per_day: Wei(wei), usage, sample: self }
+        let (gas_per_day, wei_per_day) = usage.saving(self.transactions, self.gas, self.saved_gas);
+        DailySaving { gas_per_day, wei_per_day, usage, sample: self }
     }
 }
 
 impl fmt::Display for DailySaving {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { gas_per_day, wei_per_day, usage, sample } = self;
-        let (eth, gwei) = (wei_per_day.0 / 10u128.pow(18), wei_per_day.0 / 10u128.pow(9));
         write!(
             f,
-            "The patch would have saved {gas_per_day} gas, or {eth}.{:09} ETH, on the {} transactions \
+            "The patch would have saved {gas_per_day} gas, or {} ETH, on the {} transactions \
              of the last 24 hours. That is scaled from the {} gas that it saves on a sample of {}, \
              from blocks {} to {}.",
-            gwei % 10u128.pow(9),
+            ether(*wei_per_day),
             usage.transactions,
             sample.saved_gas,
             sample.transactions,
@@ -147,6 +180,31 @@ impl fmt::Display for DailySaving {
             sample.last_block,
         )
     }
+}
+
+impl fmt::Display for PerDay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Survey { usage, blocks, blocks_read, scaled } = self.survey;
+        let (gas, eth, count) = (self.gas, ether(self.wei), usage.transactions);
+        write!(f, "In the last 24 hours that would have saved {gas} gas, or {eth} ETH, on ")?;
+        match scaled {
+            true => write!(
+                f,
+                "about {count} transactions, scaled from {blocks_read} of {blocks} blocks."
+            ),
+            false if blocks_read == blocks => write!(f, "{count} transactions."),
+            false => write!(
+                f,
+                "the {count} transactions in {blocks_read} of {blocks} blocks, which are too few to scale from."
+            ),
+        }
+    }
+}
+
+/// To the gwei.
+fn ether(Wei(wei): Wei) -> String {
+    const BILLION: u128 = 1_000_000_000;
+    format!("{}.{:09}", wei / BILLION / BILLION, wei / BILLION % BILLION)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::{fs, path::Path, process::Command};
 
 use gaswise_schemas::report::{Basis, Report, Status};
 use gaswise_testkit::{
-    Anvil, Fault, Forge, Process, UnreliableNode, client, eventually, free_port, shared,
-    solidity::{Published, contents, entries, fixture, project, write},
+    Anvil, Fault, Forge, Process, UnreliableNode, client, eventually, free_port,
+    solidity::{Published, contents, fixture, project, write},
     tool,
 };
 use serde_json::{Value, json};
@@ -122,7 +122,7 @@ fn a_fix_measured_on_the_tests_saves_what_forge_reports() {
 }
 
 #[test]
-fn a_base_that_only_its_derived_contract_can_deploy_leaves_the_audit_complete() {
+fn a_base_that_only_its_derived_contract_can_deploy_leaves_audit_and_verify_complete() {
     let source = "pragma solidity 0.8.30;
         abstract contract Named { function kind() internal pure virtual returns (uint256) { return 0; } }
         contract Base is Named { uint256 public n; constructor() { require(kind() == 1); } function add() external { n += 1; } }
@@ -139,6 +139,15 @@ fn a_base_that_only_its_derived_contract_can_deploy_leaves_the_audit_complete() 
     assert!(
         report(folder.path(), &[&on_tests(&forge)[..], &["--skip-rule=6.1"]].concat()).complete
     );
+
+    let verify = |old, new| {
+        let rewrite = project(&[("src/A.sol", &source.replace(old, new))]);
+        let mut command = gaswise();
+        Ran::of(command.arg("verify").args([folder.path(), rewrite.path()]).args(on_tests(&forge)))
+    };
+    let same = verify("n += 1", "++n").exits(0).stdout;
+    assert!(same.contains("Base cannot be deployed alone"), "{same}");
+    verify("n += 1", "n += 2").exits(1);
 }
 
 #[test]
@@ -317,51 +326,4 @@ fn solmates_tests_replay_and_its_fix_saves_what_forge_reports() {
                 >= workload.tests.map(|tests| tests * 9)
     );
     assert!(workload.replayed * 10 >= workload.transactions * 9);
-}
-
-#[test]
-#[ignore = "slow: run by tests/run --full"]
-fn on_mainnet_traffic_each_patch_saves_what_the_judge_says() {
-    let Some(folder) = shared("data/traffic") else { return };
-    let (scratch, mut savings) = (project(&[]), Vec::new());
-    for source in entries(&folder)
-        .into_iter()
-        .filter(|file| file.extension().is_some_and(|one| one == "json"))
-    {
-        let (calls, patch) = (source.with_extension("jsonl.gz"), scratch.path().join("patch"));
-        let report = report(
-            &source,
-            &[
-                "--workload",
-                calls.to_str().unwrap(),
-                "--allow=layout,tradeoff",
-                "--skip-rule=6.1,6.2",
-            ],
-        );
-        write(&patch, report.patch.unwrap());
-        let mut judge = Command::new("node");
-        judge
-            .arg(tool("judge").with_file_name("traffic.mjs"))
-            .args([&source, &calls])
-            .arg("--patch")
-            .arg(&patch);
-        let judged = Ran::of(&mut judge);
-        let (verdict, ours): (Value, _) = (judged.json(), report.summary.workload.unwrap());
-        let [before, after] =
-            ["gas_before", "gas_after"].map(|name| verdict[name].as_u64().unwrap());
-        println!("{}: {ours:?}; the judge: {before} to {after}", verdict["contract"]);
-        judged.exits(0);
-        assert!(ours.before == before && after <= before);
-        assert!(
-            ours.after.abs_diff(after) <= ((before - after) / 100).max(25 * ours.replayed as u64)
-        );
-        savings.push(100.0 * (before - after) as f64 / before as f64);
-    }
-    savings.sort_by(f64::total_cmp);
-    let median = (savings[(savings.len() - 1) / 2] + savings[savings.len() / 2]) / 2.0;
-    println!(
-        "median {median:.2}%, mean {:.2}%, best {:.2}%",
-        savings.iter().sum::<f64>() / savings.len() as f64,
-        savings[savings.len() - 1]
-    );
 }

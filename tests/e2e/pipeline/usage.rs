@@ -201,18 +201,22 @@ fn a_missing_debug_api_shows_and_then_a_proxy_is_measured_without_moving_its_sto
 }
 
 #[test]
-fn a_contract_that_only_the_topics_know_is_counted() {
+fn a_contract_that_only_the_topics_know_is_counted_once_in_each_transaction_that_shows_it() {
     let anvil = Anvil::start(&[]);
-    let [known, unknown] = [(); 2].map(|()| anvil.deploy("0x60015ff3"));
-    let receipts = [&known, &unknown].map(|address| anvil.send(0, Some(address), "0x"));
+    // Its code logs twice.
+    let [known, unknown] = [(); 2].map(|()| anvil.deploy("0x655f5fa05f5fa05f526006601af3"));
+    // This calls the address in its calldata.
+    let router = anvil.deploy("0x685f5f5f5f5f5f355af15f5260096017f3");
+    let receipts = [(&known, &known), (&router, &known), (&router, &unknown), (&unknown, &known)]
+        .map(|(to, callee)| anvil.send(0, Some(to), &format!("0x{}", word(callee))));
     let hash = &receipts[0]["blockHash"];
     let contract = json!({"chain_id": ANVIL_CHAIN, "address": known, "block": 1, "block_hash": hash, "code_hash": hash, "state": "no-source"});
     let cluster =
-        Cluster::new(None, &["--rpc-url", &anvil.url, "--from-block=3", "--exit-when-done"]);
+        Cluster::new(None, &["--rpc-url", &anvil.url, "--from-block=4", "--exit-when-done"]);
     let contract: Contract = serde_json::from_value(contract).unwrap();
     cluster.bus().publish(&[Message::of(&contract)]).unwrap();
     assert!(cluster.command("listener").output().unwrap().status.success());
     let usage = cluster.events::<Usage>();
     let usage = Vec::from_iter(usage.iter().map(|one| (json!(one.address), json!(one.day))));
-    assert_eq!(usage, [(json!(known), usage_of(&receipts[..1]))]);
+    assert_eq!(usage, [(json!(known), usage_of(&receipts[..2]))]);
 }

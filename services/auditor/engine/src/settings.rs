@@ -10,6 +10,7 @@ use gaswise_solidity::Version;
 use crate::{
     candidate::{self, Candidate, Setting},
     evidence::Evidence,
+    replay,
     snapshot::Snapshot,
 };
 
@@ -69,7 +70,7 @@ pub fn measure(snapshot: &Snapshot, candidate: &Candidate) -> Vec<(Setting, i64)
         )?;
         let takes_effect =
             !setting.via_ir || rewritten.units.iter().any(|unit| unit.settings.via_ir);
-        match takes_effect.then(|| snapshot.replay(&affected, &rewritten, &[]))?? {
+        match takes_effect.then(|| replay::compare(snapshot, &affected, &rewritten, &[]))?? {
             Evidence::Replayed(run) if run.difference.is_none() => Some((setting, run.saving())),
             _ => None,
         }

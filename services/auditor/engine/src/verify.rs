@@ -7,7 +7,7 @@ use gaswise_rules::Hazard;
 use gaswise_schemas::report::{Gas, Status, WorkloadGas};
 use gaswise_solidity::lexer;
 use gaswise_verifier::{Build, Check, Comparison, Counterexample, Effort, Remap, StoragePolicy};
-use gaswise_workload::{Difference, Rewrite};
+use gaswise_workload::{Difference, NotCarried, Rewrite};
 use serde::Serialize;
 
 use crate::{
@@ -17,8 +17,9 @@ use crate::{
     evidence::{Evidence, Replayed, figures},
     options::Options,
     replay,
-    run::{Memo, Run},
+    run::Run,
     snapshot::{Snapshot, guarded, read_build},
+    store::Memo,
 };
 
 /// What `verify --format json` prints.
@@ -59,6 +60,9 @@ pub struct Compared {
     /// The rewrite's build and what it stores differently, if the workload ran on it.
     #[serde(skip)]
     replayed: Option<(Build, Vec<Remap>)>,
+    /// The original's constructor could not be run.
+    #[serde(skip)]
+    undeployable: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -83,14 +87,14 @@ pub fn verify(
 ) -> Result<Verification, Error> {
     rewrite.deployment.target = None;
     Run::start(solc, options, |run| {
-        let original = Snapshot::first(run, original, Effort::Thorough)?;
+        let original = replay::open(run, original, Effort::Thorough)?;
         let rewrite = Snapshot::new(run, rewrite, Effort::Thorough)?;
         let (subjects, unrun) = cover_changes(&original, &rewrite.project);
         if subjects.is_empty() {
             return Err(Error::Input("the original has no deployable contract to compare".into()));
         }
         let hazards = Memo::new();
-        let contracts = run.each("comparing", subjects, |subject| {
+        let contracts = run.each("comparing", subjects.clone(), |subject| {
             compare(&original, subject, &rewrite, |other| {
                 let units = (original.subject(subject).unit, rewrite.subject(other).unit);
                 hazards.get(units, || {
@@ -98,12 +102,14 @@ pub fn verify(
                 })
             })
         });
+        let (contracts, bases) = without_covered_bases(&original, &subjects, contracts);
         let any = |outcome| contracts.iter().any(|contract| contract.outcome == outcome);
         let complete = !any(Outcome::Failed) && unrun.is_empty();
         let mut notes = original.project.notes.clone();
         notes.extend(
             unrun.iter().map(|path| format!("{path} changed, but no deployable contract uses it.")),
         );
+        notes.extend(bases);
         notes.extend(replay::notes(run));
         let (builds, remaps): (Vec<_>, Vec<_>) =
             contracts.iter().filter_map(|one| one.replayed.clone()).unzip();
@@ -151,6 +157,30 @@ fn cover_changes(original: &Snapshot, rewrite: &Project) -> (Vec<SubjectId>, Vec
     (subjects.into_iter().collect(), unrun)
 }
 
+/// Takes out each contract that cannot be deployed, and whose change the workload runs in a derived
+/// contract that was compared. Gives a note for each.
+fn without_covered_bases(
+    original: &Snapshot,
+    subjects: &[SubjectId],
+    contracts: Vec<Compared>,
+) -> (Vec<Compared>, Vec<String>) {
+    let (mut kept, mut notes) = (Vec::new(), Vec::new());
+    for (&subject, base) in subjects.iter().zip(&contracts) {
+        let derived = replay::called_in_its_place(original, subject);
+        let covering = subjects.iter().zip(&contracts).find(|(other, one)| {
+            derived.contains(other) && !matches!(one.outcome, Outcome::Identical | Outcome::Failed)
+        });
+        match covering.filter(|_| base.undeployable) {
+            Some((_, Compared { name, .. })) => notes.push(format!(
+                "{} cannot be deployed alone, so it was compared as a part of {name}, without what {name} overrides.",
+                base.name
+            )),
+            None => kept.push(base.clone()),
+        }
+    }
+    (kept, notes)
+}
+
 fn code(source: &str) -> impl Iterator<Item = &str> {
     lexer::code(source).map(|token| token.text)
 }
@@ -188,7 +218,12 @@ fn compare(
         Ok((Some(ran), other)) => (ran, other),
         Ok((None, _)) => return Compared { outcome: Outcome::Identical, ..compared },
         Err(failure) => {
-            return Compared { reason: Some(failure.with_remedy(&id.name)), ..compared };
+            let undeployable = matches!(failure, Failure::Undeployable(_));
+            return Compared {
+                reason: Some(failure.with_remedy(&id.name)),
+                undeployable,
+                ..compared
+            };
         }
     };
     let mut run = original.observed(subject, Arc::new(comparison.clone()));
@@ -209,10 +244,8 @@ fn compare(
     if let Some((workload, build, remaps)) = replayed {
         // The search has looked for an effect on callers only of the variables that it lists.
         let was_searched = |one: &Difference| {
-            let mut names = one.what.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
-            names.nth(1).is_some_and(|variable| {
-                comparison.storage_only.iter().any(|name| name.rsplit('.').next() == Some(variable))
-            })
+            let name = |variable| format!("{}.{variable}", id.name);
+            one.variable.as_ref().is_some_and(|one| comparison.storage_only.contains(&name(one)))
         };
         let stored = workload.storage_difference.filter(|one| !was_searched(one));
         let (difference, calls) = (workload.difference.or(stored), workload.calls);
@@ -309,11 +342,13 @@ fn run_both(
     let remaps = first.encodings.clone().unwrap_or_default();
     let not_carried =
         |cause| Failure::NotCarried(format!("the workload cannot be replayed on it: {cause}"));
-    let replayed = match replay.compare(&Rewrite::new(&[&build], &remaps)) {
+    let in_time = || original.run.in_time().is_ok();
+    let replayed = match replay.compare_while(&Rewrite::new(&[&build], &remaps), &in_time) {
         Ok(workload) if workload.difference.is_none() || first.encodings.is_some() => {
             Some((workload, build, remaps))
         }
         _ if comparison.difference.is_some() => None,
+        Err(NotCarried::OutOfTime) => return Err(Failure::OutOfTime),
         Ok(_) => {
             return Err(not_carried(format!(
                 "it stores {} in another way",

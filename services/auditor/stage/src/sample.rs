@@ -15,8 +15,10 @@ pub fn measure_on(sample: &Sample, options: &mut Options) -> Result<(), ReadErro
     for call in sample.calls.iter().rev() {
         workload.read(&mut call.record.as_bytes(), &ForgeSettings::default())?;
     }
+    workload.credited = vec![sample.of.address];
     options.workload = Some(Arc::new(workload));
     options.fixing = Fixing::Patch;
+    options.profile = true;
     // The sample counts what a tradeoff costs. Other than behind a proxy, edited code is a new
     // deployment, whose storage is free to move.
     options.allow = vec![Consent::Tradeoff];

@@ -22,6 +22,8 @@ pub struct Twins<'a> {
 /// A value that the two sides do not hold alike.
 pub struct Mismatch {
     pub name: String,
+    /// The state variable that holds it, if one is known to.
+    pub variable: Option<Box<str>>,
     /// None on a side that has no such variable.
     pub values: [Option<U256>; 2],
 }
@@ -31,7 +33,7 @@ impl<'a> Twins<'a> {
         let pairing = Pairing::new(&old.id.name, old.layout(), new.layout());
         let variables = old.layout().variables.iter().zip(&old.declarers);
         let remaps = Vec::from_iter(variables.map(|(variable, declarer)| {
-            remaps.iter().find(|one| (&one.contract, &one.variable) == (declarer, &variable.name))
+            remaps.iter().find(|one| one.encodes(declarer, &variable.name))
         }));
         let moves = !pairing.changes.is_empty()
             || pairing.partners[NEW].contains(&None)
@@ -133,7 +135,11 @@ impl<'a> Twins<'a> {
         if fields.is_empty() {
             let values = ends.map(|storage| Some(storage.get(slot)));
             let name = format!("slot {slot:#x} of {}", self.sides[OLD].id.name);
-            return (values[OLD] != values[NEW]).then_some(Mismatch { name, values });
+            return (values[OLD] != values[NEW]).then_some(Mismatch {
+                name,
+                variable: None,
+                values,
+            });
         }
         fields.iter().find_map(|own| {
             let mut values = [None; 2];
@@ -144,6 +150,12 @@ impl<'a> Twins<'a> {
             values[NEW] = new.map(|new| self.value(NEW, new, ends[NEW]));
             let agrees = match (&other, start) {
                 (Some(_), _) => values[OLD] == values[NEW],
+                (None, _)
+                    if side == OLD
+                        && self.remaps[own.path.variable].is_some_and(Remap::is_mirror) =>
+                {
+                    true
+                }
                 // A variable may leave storage if only the constructor changes it.
                 (None, Some(start)) => {
                     self.value(side, own, start) == self.value(side, own, ends[side])
@@ -161,6 +173,8 @@ impl<'a> Twins<'a> {
             _ => hex::encode_prefixed(key),
         };
         let path = contract.layout().name(&field.path, key);
-        Mismatch { name: format!("{}.{path}", contract.declarers[field.path.variable]), values }
+        let name = format!("{}.{path}", contract.declarers[field.path.variable]);
+        let variable = contract.layout().variables[field.path.variable].name.clone();
+        Mismatch { name, variable: Some(variable.into()), values }
     }
 }

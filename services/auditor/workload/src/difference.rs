@@ -4,24 +4,27 @@ use std::fmt;
 
 use alloy_primitives::{Address, U256, hex};
 use gaswise_evm::{Behaviour, Effect, Outgoing, Status};
+use serde::{Deserialize, Serialize};
 
 use crate::{carry::Mismatch, transaction::Transaction};
 
 /// Longer data is cut in messages.
 const SHOWN_BYTES: usize = 200;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
     /// Its hash, or the test that made it.
     pub transaction: String,
     pub what: String,
+    /// The name of the state variable that differs, if one does.
+    pub variable: Option<Box<str>>,
     pub original: String,
     pub rewrite: String,
 }
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { transaction, what, original, rewrite } = self;
+        let Self { transaction, what, original, rewrite, .. } = self;
         write!(
             f,
             "{transaction}\ndifference in {what}\n  original: {original}\n  rewrite:  {rewrite}"
@@ -31,16 +34,17 @@ impl fmt::Display for Difference {
 
 impl Difference {
     fn new(transaction: &Transaction, what: String, [original, rewrite]: [String; 2]) -> Self {
-        Self { transaction: transaction.name.clone(), what, original, rewrite }
+        Self { transaction: transaction.name.clone(), what, variable: None, original, rewrite }
     }
 
-    pub(crate) fn stored(transaction: &Transaction, Mismatch { name, values }: Mismatch) -> Self {
+    pub(crate) fn stored(transaction: &Transaction, mismatch: Mismatch) -> Self {
+        let Mismatch { name, variable, values } = mismatch;
         let shown = |value: Option<U256>| match value {
             Some(value) if value.bit_len() > 128 => format!("{value:#x}"),
             Some(value) => value.to_string(),
             None => "has no such variable".into(),
         };
-        Self::new(transaction, name, values.map(shown))
+        Self { variable, ..Self::new(transaction, name, values.map(shown)) }
     }
 
     /// In what callers and other contracts can see.

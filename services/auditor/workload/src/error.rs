@@ -89,6 +89,8 @@ pub enum Unusable {
     OtherCode { transactions: u64, contracts: String },
     #[error("no transaction of the workload can be measured: {transaction} {reason}")]
     NothingReplays { transaction: String, reason: Reason },
+    #[error("the time budget ran out before the workload was replayed")]
+    OutOfTime,
 }
 
 /// Why a rewrite cannot take the original's place in recorded state.
@@ -100,4 +102,6 @@ pub enum NotCarried {
     Library(ContractId),
     #[error("storage moves, and {0} uses a slot that no variable is known to own")]
     Storage(String),
+    #[error("the time budget ran out")]
+    OutOfTime,
 }

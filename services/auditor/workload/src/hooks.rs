@@ -5,7 +5,7 @@ use gaswise_evm::{
     Code, State,
     revm::{
         Inspector,
-        bytecode::opcode::BLOCKHASH,
+        bytecode::opcode::{BLOCKHASH, CALL, CALLCODE, DELEGATECALL, GAS, STATICCALL},
         interpreter::{
             CallInputs, CallOutcome, CreateInputs, CreateOutcome, CreateScheme, Gas,
             InstructionResult, Interpreter, InterpreterResult, interpreter_types::Jumps,
@@ -36,6 +36,8 @@ pub struct Seen {
     pub blocks: Vec<u64>,
     /// It ended in a way that takes all gas.
     pub halted: bool,
+    /// Some code read the gas that is left, other than to pass it on.
+    pub reads_gas: bool,
 }
 
 impl Seen {
@@ -54,6 +56,8 @@ impl Seen {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Entry {
     pub code: B256,
+    /// The account that has the code.
+    pub holder: Address,
     pub storage: Address,
     pub selector: Option<Selector>,
 }
@@ -145,8 +149,14 @@ impl Inspector<Ctx> for Hooks<'_, '_> {
 
     #[inline]
     fn step(&mut self, interpreter: &mut Interpreter, context: &mut Ctx) {
-        if interpreter.bytecode.opcode() == BLOCKHASH {
-            self.ask_for_block(interpreter, context);
+        match interpreter.bytecode.opcode() {
+            BLOCKHASH => self.ask_for_block(interpreter, context),
+            GAS => {
+                let next = interpreter.bytecode.bytes_slice().get(interpreter.bytecode.pc() + 1);
+                self.seen.reads_gas |=
+                    !matches!(next, Some(&(CALL | CALLCODE | DELEGATECALL | STATICCALL)));
+            }
+            _ => {}
         }
         if let Some(watcher) = &mut self.watcher {
             watcher.step(interpreter, context);
@@ -155,15 +165,20 @@ impl Inspector<Ctx> for Hooks<'_, '_> {
 
     fn call(&mut self, context: &mut Ctx, inputs: &mut CallInputs) -> Option<CallOutcome> {
         self.enter(context);
+        let (holder, storage) = (inputs.bytecode_address, inputs.target_address);
+        let mut copies = self.script.copies.iter();
+        if let Some(copy) = copies.find(|copy| (copy.holder, copy.storage) == (holder, storage)) {
+            inputs.known_bytecode = (copy.code.hash, copy.code.bytecode.clone());
+        }
         let watched = self.watcher.as_mut().and_then(|watcher| watcher.call(context, inputs));
         let answer = watched.or_else(|| self.answer(context, inputs));
-        let (code, storage) = (inputs.known_bytecode.0, inputs.target_address);
+        let code = inputs.known_bytecode.0;
         let is_known = |entry: &Entry| (entry.code, entry.storage) == (code, storage);
         if let (None, Some(frame)) = (&answer, self.frames.last_mut()) {
             let selector = selector(&inputs.input.as_bytes(context));
             *frame = Some((code, selector));
             if !self.seen.entries.iter().rev().any(is_known) {
-                self.seen.entries.push(Entry { code, storage, selector });
+                self.seen.entries.push(Entry { code, holder, storage, selector });
             }
         }
         answer

@@ -10,11 +10,11 @@ use gaswise_bytecode::{Build, ContractId};
 use gaswise_evm::{Behaviour, Code};
 
 use crate::{
-    Reason, Unusable, Workload,
+    Difference, Reason, Unusable, Workload,
     contract::{Contract, Values},
     hooks::Entry,
     read::Checked,
-    transaction::{Outcome, Transaction},
+    transaction::{Outcome, Transaction, Untouched},
 };
 
 /// So many contracts are named in an error.
@@ -46,6 +46,9 @@ pub struct Played {
     /// The accounts that hold the contracts' code.
     pub inside: Vec<Address>,
     pub before: Outcome,
+    /// Another contract makes something of what the original costs, as a relay does that charges
+    /// for gas. Any rewrite would then differ.
+    pub is_metered: bool,
 }
 
 pub struct Creation {
@@ -67,11 +70,22 @@ pub struct Counts {
     pub gas: u64,
     /// How many were left out for each reason, and the first of them.
     pub left_out: BTreeMap<Reason, (u64, String)>,
+    /// How many of those that replayed are metered, and the first of them.
+    pub metered: Option<(u64, String)>,
 }
 
 impl Replay {
     /// Builds must hold ASTs, which name the immutables.
     pub fn new(workload: &Workload, builds: &[&Build]) -> Result<Self, Unusable> {
+        Self::new_while(workload, builds, || true)
+    }
+
+    /// `in_time` is asked before each transaction.
+    pub fn new_while(
+        workload: &Workload,
+        builds: &[&Build],
+        in_time: impl Fn() -> bool,
+    ) -> Result<Self, Unusable> {
         let contracts = Contract::all(builds);
         let (instances, calls, called, creations, counts) = Default::default();
         let mut replay = Self { contracts, instances, calls, called, creations, counts };
@@ -83,6 +97,7 @@ impl Replay {
             let is_ours = checked.codes.iter().any(|hash| replay.instances.contains_key(hash));
             match &checked.created {
                 _ if !is_ours => {}
+                _ if !in_time() => return Err(Unusable::OutOfTime),
                 // Test suites deploy to the same addresses, each with its own arguments.
                 Some((address, code)) => {
                     let creation = replay.creation(checked, *address, code.hash);
@@ -91,7 +106,7 @@ impl Replay {
                         deployed.insert((address, code.hash, stored))
                     }));
                 }
-                None => replay.add(checked),
+                None => replay.add(checked, &workload.credited),
             }
         }
         for one in &workload.left_out {
@@ -167,10 +182,14 @@ impl Replay {
         self.instances.insert(code.hash, instance);
     }
 
-    fn add(&mut self, checked: &Checked) {
+    fn add(&mut self, checked: &Checked, credited: &[Address]) {
         let Transaction { name, times, .. } = &checked.transaction;
         match self.play(checked) {
-            Ok(played) => {
+            Ok(mut played) => {
+                self.leave_copies(&mut played, credited);
+                if played.is_metered {
+                    self.counts.metered.get_or_insert_with(|| (0, name.clone())).0 += times;
+                }
                 self.counts.transactions += times;
                 self.counts.replayed += times;
                 self.counts.gas += times * played.before.behaviour.gas;
@@ -180,6 +199,26 @@ impl Replay {
             }
             Err(reason) => self.counts.leave_out(name, *times, reason),
         }
+    }
+
+    /// What other copies of the `credited` contracts would save is theirs, so they keep their code.
+    fn leave_copies(&self, played: &mut Played, credited: &[Address]) {
+        let is_credited =
+            |entry: &Entry| credited.contains(&entry.storage) || credited.contains(&entry.holder);
+        let own = self.entries(played).filter(|(_, entry)| is_credited(entry));
+        let own = Vec::from_iter(own.map(|(contract, _)| contract));
+        let Transaction { state, script, .. } = &mut played.transaction;
+        played.before.seen.entries.retain(|entry @ &Entry { storage, holder, .. }| {
+            let runs_own =
+                self.instances.get(&entry.code).is_some_and(|one| own.contains(&one.contract));
+            let copy = state.accounts.get(&holder).filter(|_| runs_own && !is_credited(entry));
+            script.copies.extend(copy.map(|one| Untouched {
+                storage,
+                holder,
+                code: one.code.clone(),
+            }));
+            copy.is_none()
+        });
     }
 
     /// Runs a transaction just as a rewrite will be run.
@@ -199,7 +238,9 @@ impl Replay {
             return Err(doubt);
         }
         transaction.script.creations.clone_from(&before.seen.creations);
-        Ok(Played { transaction, inside, before })
+        let is_metered =
+            before.seen.reads_gas && is_metered(&transaction, &inside, &before.behaviour);
+        Ok(Played { transaction, inside, before, is_metered })
     }
 
     fn creation(&self, checked: &Checked, address: Address, hash: B256) -> Option<Creation> {
@@ -231,6 +272,23 @@ impl Replay {
     }
 }
 
+/// Whether the transaction does something else once the contracts `inside` cost a little more.
+fn is_metered(transaction: &Transaction, inside: &[Address], before: &Behaviour) -> bool {
+    let mut transaction = transaction.clone();
+    transaction.script.surcharged = inside.to_vec();
+    let changes = |behaviour: &Behaviour| {
+        BTreeMap::from_iter(
+            behaviour.changed.iter().map(|one| ((one.address, one.slot), one.value)),
+        )
+    };
+    before.gas_readings.is_empty()
+        && transaction.run(inside, None).is_ok_and(|Outcome { behaviour, .. }| {
+            behaviour.status == before.status
+                && (Difference::visible(&transaction, [before, &behaviour]).is_some()
+                    || changes(before) != changes(&behaviour))
+        })
+}
+
 impl Creation {
     /// The slots and values that a run of it leaves in the new contract.
     pub fn stored(&self, run: &Behaviour) -> impl Iterator<Item = (U256, U256)> {
@@ -243,6 +301,18 @@ impl Counts {
     fn leave_out(&mut self, name: &str, times: u64, reason: Reason) {
         self.transactions += times;
         self.left_out.entry(reason).or_insert_with(|| (0, name.into())).0 += times;
+    }
+
+    /// What a comparison cannot show.
+    pub fn caveat(&self) -> Option<String> {
+        let which = match self.metered.as_ref()? {
+            (1, only) => only.clone(),
+            (count, first) => format!("{count} transactions, first {first}"),
+        };
+        Some(format!(
+            "Another contract makes use of the gas that is spent in {which}. Where a rewrite changes \
+             that gas, it is compared by status only, and a loss counts but no saving."
+        ))
     }
 
     /// One sentence for each reason.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use alloy_primitives::{Address, B256, U256, map::HashMap};
 use gaswise_bytecode::{Build, ContractId, storage::Remap};
 use gaswise_evm::{Code, State, Storage};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Difference, NotCarried, Replay,
@@ -23,7 +24,7 @@ pub struct Rewrite {
     remaps: Vec<Remap>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Compared {
     /// The first that callers can see. The figures stop there.
     pub difference: Option<Difference>,
@@ -34,7 +35,7 @@ pub struct Compared {
 }
 
 /// Sums of whole transactions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Measured {
     pub count: u64,
     pub before: u64,
@@ -52,10 +53,16 @@ impl Rewrite {
     }
 }
 
+impl Measured {
+    pub fn saving(&self) -> i64 {
+        self.before as i64 - self.after as i64
+    }
+}
+
 impl Compared {
     /// Over the whole workload, without deployments.
     pub fn saving(&self) -> i64 {
-        self.calls.values().map(|one| one.before as i64 - one.after as i64).sum()
+        self.calls.values().map(Measured::saving).sum()
     }
 }
 
@@ -87,8 +94,17 @@ type Owners = Vec<(Address, usize)>;
 
 impl Replay {
     pub fn compare(&self, rewrite: &Rewrite) -> Result<Compared, NotCarried> {
+        self.compare_while(rewrite, &|| true)
+    }
+
+    /// `in_time` is asked before each transaction.
+    pub fn compare_while(
+        &self,
+        rewrite: &Rewrite,
+        in_time: &dyn Fn() -> bool,
+    ) -> Result<Compared, NotCarried> {
         let mut compared = Compared::default();
-        match self.measure(rewrite, &mut compared) {
+        match self.measure(rewrite, in_time, &mut compared) {
             Err(Stop::NotCarried(cause)) => return Err(cause),
             Err(Stop::Differs(difference)) => compared.difference = Some(difference),
             Ok(()) => {}
@@ -96,12 +112,19 @@ impl Replay {
         Ok(compared)
     }
 
-    fn measure(&self, rewrite: &Rewrite, compared: &mut Compared) -> Result<(), Stop> {
+    fn measure(
+        &self,
+        rewrite: &Rewrite,
+        in_time: &dyn Fn() -> bool,
+        compared: &mut Compared,
+    ) -> Result<(), Stop> {
+        let go_on = || in_time().then_some(()).ok_or(Stop::NotCarried(NotCarried::OutOfTime));
         let mut swap = Swap::new(self, rewrite);
         let is_rewritten = Vec::from_iter(
             self.contracts.iter().map(|old| rewrite.contracts.iter().any(|new| new.id == old.id)),
         );
         for creation in self.creations.iter().filter(|one| is_rewritten[one.contract]) {
+            go_on()?;
             swap.deploy(creation, &mut compared.storage_difference)?;
         }
         for played in &self.calls {
@@ -109,6 +132,7 @@ impl Replay {
             else {
                 continue;
             };
+            go_on()?;
             let before = played.before.behaviour.gas;
             let after = match self.entries(played).any(|(one, _)| swap.twins[one].is_some()) {
                 true => {
@@ -260,9 +284,7 @@ impl<'a> Swap<'a> {
         };
         if unowned.iter().any(|(address, slot)| !after.seen.slots(*address).contains(slot)) {
             Err(not_carried())
-        } else if played.before.behaviour.status == after.behaviour.status
-            && self.is_metered(played)
-        {
+        } else if played.before.behaviour.status == after.behaviour.status && played.is_metered {
             // No saving can be trusted there, but a loss counts.
             Ok((after.behaviour.gas > played.before.behaviour.gas).then_some(after))
         } else if is_visible {
@@ -378,33 +400,17 @@ impl<'a> Swap<'a> {
                 return twins.compare(place, None, ends.each_ref());
             }
             let values = ends.each_ref().map(|end| Some(end.get(slot)));
-            let raw = (values[0] != values[1])
-                .then(|| Mismatch { name: format!("slot {slot:#x} of {address}"), values })?;
+            let raw = (values[0] != values[1]).then(|| Mismatch {
+                name: format!("slot {slot:#x} of {address}"),
+                variable: None,
+                values,
+            })?;
             let mut ran = self.replay.entries(played).filter(|(_, entry)| entry.storage == address);
             let twins = ran.find_map(|(contract, _)| self.twins[contract].as_ref());
             twins
                 .and_then(|twins| twins.compare(place, Some(&start), ends.each_ref()))
                 .or(Some(raw))
         })
-    }
-
-    /// Whether another contract makes something of what the original costs, as a relay does that
-    /// charges for gas. Any rewrite would then differ.
-    fn is_metered(&self, played: &Played) -> bool {
-        let mut transaction = played.transaction.clone();
-        transaction.script.surcharged.clone_from(&played.inside);
-        let before = &played.before.behaviour;
-        let changes = |behaviour: &gaswise_evm::Behaviour| {
-            BTreeMap::from_iter(
-                behaviour.changed.iter().map(|one| ((one.address, one.slot), one.value)),
-            )
-        };
-        before.gas_readings.is_empty()
-            && transaction.run(&played.inside, None).is_ok_and(|Outcome { behaviour, .. }| {
-                behaviour.status == before.status
-                    && (Difference::visible(&transaction, [before, &behaviour]).is_some()
-                        || changes(before) != changes(&behaviour))
-            })
     }
 }
 

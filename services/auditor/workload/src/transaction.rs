@@ -33,7 +33,7 @@ pub struct Transaction {
 }
 
 /// Where a transaction departs from one that an account sends on a chain.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Script {
     /// Present for a test's call, which pays for no gas.
     pub test: Option<TestCall>,
@@ -41,9 +41,18 @@ pub struct Script {
     pub creations: Vec<(Address, Option<U256>)>,
     /// This code is charged a little extra gas, to see whether anything depends on its cost.
     pub surcharged: Vec<Address>,
+    pub copies: Vec<Untouched>,
 }
 
-#[derive(Clone)]
+/// A copy that goes on running the original, though it may share its code's account with the rewrite.
+#[derive(Clone, Debug)]
+pub struct Untouched {
+    pub storage: Address,
+    pub holder: Address,
+    pub code: Code,
+}
+
+#[derive(Clone, Debug)]
 pub struct TestCall {
     pub origin: Address,
     pub gas_price: u128,
@@ -51,7 +60,7 @@ pub struct TestCall {
     pub answers: Vec<Answer>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Answer {
     pub to: Address,
     pub data: Bytes,

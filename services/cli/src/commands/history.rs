@@ -2,21 +2,17 @@
 
 use std::path::PathBuf;
 
-use gaswise_chain::{
-    Node, NodeLimits,
-    history::{self, Range},
-};
+use gaswise_chain::history::{self, Range};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::Exit;
+use crate::{Exit, options::NodeOptions};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The CSV file to write. If it exists, the run goes on from its last block
     file: PathBuf,
-    /// The node, over HTTP or WebSocket. Further URLs serve when the first fails
-    #[arg(long, value_name = "URL", required = true, value_delimiter = ',')]
-    rpc_url: Vec<String>,
+    #[command(flatten)]
+    node: NodeOptions,
     /// How many blocks a new file starts with, counted back from the last
     #[arg(long, default_value_t = 100_800, value_parser = clap::value_parser!(u64).range(1..))]
     blocks: u64,
@@ -26,16 +22,11 @@ pub struct Args {
     /// The last block [default: the newest]
     #[arg(long, value_name = "BLOCK")]
     to: Option<u64>,
-    /// The most calls a second to make to the node [default: no limit]
-    #[arg(long, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..))]
-    rpc_rate: Option<u32>,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let limits =
-            NodeLimits { calls_per_second: self.rpc_rate.map(f64::from), calls_per_day: None };
-        let node = Node::new(&self.rpc_url, limits)?;
+        let node = self.node.node()?;
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} blocks, {eta} left")?);
         let range = Range { from: self.from, to: self.to, blocks: self.blocks };

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use gaswise_engine::Options;
 
 use crate::{
     Exit,
@@ -35,7 +36,7 @@ impl Profile {
     pub fn run(self) -> anyhow::Result<Exit> {
         ensure!(self.workload.is_given(), "a profile is of real transactions; give --workload");
         let target = Target::load(&self.target, &self.build.options(), &self.deployed)?;
-        let mut options = self.engine.options();
+        let mut options = Options { profile: true, ..self.engine.options() };
         self.workload.load(&target, &mut options)?;
         let profile = gaswise_engine::profile(target.project, &self.engine.solc(), &options)
             .map_err(quoting_source)?;

@@ -8,17 +8,16 @@ use std::{
 use alloy_primitives::{Address, B256};
 use anyhow::Context;
 use flate2::{Compression, write::GzEncoder};
-use gaswise_chain::{Node, NodeLimits, Wanted};
+use gaswise_chain::Wanted;
 
-use crate::{Exit, workload::recording};
+use crate::{Exit, options::NodeOptions, workload::recording};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to write, for --workload. A name that ends in .gz is gzipped
     out: PathBuf,
-    /// A node with the debug API: a chain's, or the local one that a test suite ran on
-    #[arg(long, value_name = "URL", required = true, value_delimiter = ',')]
-    rpc_url: Vec<String>,
+    #[command(flatten)]
+    node: NodeOptions,
     /// Only transactions that create or run this contract, also through another; may be repeated
     #[arg(long, value_delimiter = ',')]
     address: Vec<Address>,
@@ -31,16 +30,11 @@ pub struct Args {
     /// These transactions, in place of a search; may be repeated
     #[arg(long, value_delimiter = ',', value_name = "HASH", conflicts_with = "address")]
     transaction: Vec<B256>,
-    /// The most calls a second to make to the node [default: no limit]
-    #[arg(long, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..))]
-    rpc_rate: Option<u32>,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let limits =
-            NodeLimits { calls_per_second: self.rpc_rate.map(f64::from), calls_per_day: None };
-        let node = Node::new(&self.rpc_url, limits)?;
+        let node = self.node.node()?;
         let cannot_write = || format!("cannot write {}", self.out.display());
         // A run that fails leaves an earlier file as it was.
         let folder = self.out.parent().filter(|folder| *folder != Path::new(""));

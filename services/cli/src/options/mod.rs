@@ -1,10 +1,12 @@
 //! Reads each option from the command line, else `GASWISE_<OPTION>`, else the config file.
 
 mod file;
+mod node;
 mod solc;
 
 use clap::{Arg, ArgAction, Command, Parser, builder::BoolishValueParser, error::ErrorKind};
 pub use file::ConfigFile;
+pub use node::NodeOptions;
 pub use solc::SolcOptions;
 
 /// An audit's process gets its settings from its parent, and a shell's start-up must not fail.

@@ -87,7 +87,9 @@ impl WorkloadArgs {
                             .context("--workload tests")?,
                     );
                 }
-                Some("chain") => self.record(target, &mut workload).context("--workload chain")?,
+                Some("chain") => self
+                    .record(target, !options.profile, &mut workload)
+                    .context("--workload chain")?,
                 _ => {
                     let mut read = || {
                         let read =
@@ -102,7 +104,12 @@ impl WorkloadArgs {
         Ok(suite)
     }
 
-    fn record(&self, target: &Target, workload: &mut Workload) -> anyhow::Result<()> {
+    fn record(
+        &self,
+        target: &Target,
+        wants_per_day: bool,
+        workload: &mut Workload,
+    ) -> anyhow::Result<()> {
         let addresses =
             if self.address.is_empty() { target.address.as_slice() } else { &self.address };
         ensure!(
@@ -115,6 +122,13 @@ impl WorkloadArgs {
         recording::record(&node, &hashes, |line| {
             Ok(workload.read(&mut line.as_bytes(), &ForgeSettings::default())?)
         })?;
+        workload.credited = addresses.to_vec();
+        // With other transactions among them, the saving is not that of the chain's traffic.
+        if self.workload.len() == 1 && wants_per_day {
+            tracing::info!("counting the transactions of the last 24 hours");
+            let failed = |error: &_| tracing::warn!("there is no saving per day: {error}");
+            workload.survey = node.survey(addresses).inspect_err(failed).ok();
+        }
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use gaswise_chain::{Node, NodeError};
 use gaswise_schemas::{
     contract::Contract,
     job::ENGINE_VERSION,
-    usage::{RecordedCall, Sample, Sampled},
+    usage::{DAY_S, RecordedCall, Sample, Sampled},
 };
 use gaswise_store::{
     Database, Json, RoTxn, RwTxn, Store,
@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     background::Background,
-    tally::{CallId, DAY_S, Tally},
+    tally::{CallId, Tally},
 };
 use crate::metrics::METRICS;
 

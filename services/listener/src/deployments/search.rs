@@ -190,7 +190,7 @@ impl Search {
     ) -> Result<Vec<Receipt>, NodeError> {
         match whole.insert(self.node.block_receipts(block)) {
             Ok(all) => Ok(all.iter().filter(|one| one.created().is_some()).cloned().collect()),
-            // A transient failure of the short way must not look like a lasting one of the long way.
+            // If `eth_getBlockReceipts` failed transiently, a lasting failure of the fallback must not hide that.
             Err(first) => self.node.creating_receipts(block).map_err(|second| match first {
                 NodeError::Busy(_) | NodeError::Unreachable(_) => {
                     NodeError::Busy(first.to_string())
@@ -245,7 +245,7 @@ impl Search {
                 if !receipts.is_empty() {
                     self.health.recover(USAGE);
                 }
-                scan.calls = Some(receipts.iter().filter_map(Receipt::call).collect());
+                scan.calls = Some(receipts.iter().flat_map(Receipt::calls).collect());
             }
             Err(NodeError::OverBudget(cause)) => scan.fail(NodeError::OverBudget(cause.clone())),
             Err(error) if error.is_transient() && task.failures + 1 < USAGE_TRIES => {

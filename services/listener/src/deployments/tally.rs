@@ -7,14 +7,16 @@ use std::{collections::BTreeSet, ops::Bound};
 use alloy_primitives::{Address, B256};
 use gaswise_bus::StageError;
 use gaswise_chain::Call;
-use gaswise_schemas::{Wei, usage::DailyUsage};
+use gaswise_schemas::{
+    Wei,
+    usage::{DAY_S, DailyUsage},
+};
 use gaswise_store::{
     Database, Json, Number, RoTxn, RwTxn, Store,
     heed::types::{Bytes, DecodeIgnore, Unit},
 };
 use serde::{Deserialize, Serialize};
 
-pub const DAY_S: u64 = 86_400;
 /// These two bound the size of a step.
 const EXPIRED_PER_STEP: usize = 256;
 const CHANGES_PER_STEP: usize = 4096;
@@ -101,9 +103,7 @@ impl Tally {
             {
                 counted.contracts.insert(contract);
                 let mut sum = self.usage(txn, contract)?;
-                sum.transactions += 1;
-                sum.gas = sum.gas.saturating_add(gas);
-                sum.fees_wei.0 = sum.fees_wei.0.saturating_add(fee_wei.0);
+                sum.add(gas, fee_wei);
                 self.set(txn, contract, sum)?;
             }
         }

@@ -16,6 +16,9 @@ use crate::{
     transaction::{Expected, Script, Transaction},
 };
 
+/// All that forge writes.
+pub const KEYS: [&str; 8] =
+    ["transactions", "receipts", "libraries", "pending", "returns", "timestamp", "chain", "commit"];
 /// A broadcast is held whole.
 const MAX_BYTES: u64 = 256 << 20;
 /// A time past this is in milliseconds, as newer releases of Foundry write it.

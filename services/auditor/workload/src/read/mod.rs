@@ -14,6 +14,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 pub use forge::{ForgeSettings, Tests};
 use gaswise_evm::{Code, Fork, State};
+use gaswise_schemas::usage::Survey;
 pub use recorded::check_record;
 
 use crate::{
@@ -42,6 +43,11 @@ pub struct Workload {
     pub(crate) left_out: Vec<LeftOut>,
     /// Present once the output of `forge test` has been read.
     pub tests: Option<Tests>,
+    /// The contracts whose traffic it is, if it is that of a few. In a transaction that also runs
+    /// other copies of their code, those copies are not rewritten.
+    pub credited: Vec<Address>,
+    /// Their usage, to scale a saving to.
+    pub survey: Option<Survey>,
     /// What tests run under: they have no chain to say.
     fork: Fork,
     chain_id: Option<u64>,
@@ -205,7 +211,7 @@ impl Format {
         match rest.split('"').nth(1) {
             _ if rest.starts_with('}') => Err(ReadError::Empty),
             Some(suite) if suite.contains(".sol:") => Ok(Self::Forge),
-            Some("transactions" | "chain") => Ok(Self::Broadcast),
+            Some(key) if broadcast::KEYS.contains(&key) => Ok(Self::Broadcast),
             None => Ok(Self::Recorded),
             Some(_)
                 if ["\"transaction", "\"block", "\"prestate", "\"receipt"]

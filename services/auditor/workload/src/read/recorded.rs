@@ -133,6 +133,10 @@ pub fn read(workload: &mut Workload, text: &mut dyn BufRead) -> Result<(), ReadE
                 });
             }
             Ok(_) if line.trim_ascii().is_empty() => {}
+            Ok(_) if line.trim_ascii() == b"{" && line.ends_with(b"\n") => {
+                let cause = "each record must stand on one line, as `jq -c` writes it".into();
+                return Err(ReadError::Malformed { line: Some(number), cause });
+            }
             Ok(_) => {
                 let (transaction, replayed, _) = replay(workload, line.trim_ascii(), number)?;
                 workload.add(transaction, replayed)?;

@@ -1,6 +1,6 @@
 //! A project's tests and its deployment script, as the real forge runs them.
 
-use std::{fs, sync::LazyLock};
+use std::{cell::Cell, fs, sync::LazyLock};
 
 use gaswise_bytecode::{Build, ContractId, storage::Remap};
 use gaswise_compiler::{LoadOptions, Project};
@@ -8,7 +8,7 @@ use gaswise_testkit::{
     Anvil, Forge,
     solidity::{fixture, project},
 };
-use gaswise_workload::{Compared, NotCarried, ReadError, Replay, Rewrite, Unusable};
+use gaswise_workload::{Compared, Difference, NotCarried, ReadError, Replay, Rewrite, Unusable};
 
 use crate::{build, read};
 
@@ -92,6 +92,28 @@ fn output_that_is_cut_short_or_has_no_traces_or_is_for_other_code_is_refused() {
 }
 
 #[test]
+fn a_replay_stops_between_transactions_once_time_runs_out() {
+    let for_three = || {
+        let asked = Cell::new(0);
+        move || asked.replace(asked.get() + 1) < 3
+    };
+    let first = Replay::new_while(&read(&PRINTED[0]).unwrap(), &[&PROJECT.1], for_three());
+    assert_eq!(first.err(), Some(Unusable::OutOfTime));
+    let compared = replay().compare_while(&Rewrite::new(&[&PROJECT.1], &[]), &for_three());
+    assert_eq!(compared, Err(NotCarried::OutOfTime));
+}
+
+#[test]
+fn a_digest_follows_the_calls_and_not_how_long_the_tests_took() {
+    let digest = |printed: &[u8]| read(printed).unwrap().digest();
+    let (forge, folder) = (forge(), fixture("workload"));
+    let again = |more| forge.run(folder.path(), &["test", "--json", "-vvv", more]).stdout;
+    let [first, second] = [(); 2].map(|()| again("--fuzz-seed=1"));
+    assert!(first != second && digest(&first) == digest(&second));
+    assert_ne!(digest(&first), digest(&again("--fuzz-seed=2")));
+}
+
+#[test]
 fn a_variable_that_becomes_immutable_or_constant_keeps_its_value_and_the_rest_move_up() {
     let edits = [
         ("Token public token", "Token public immutable token"),
@@ -137,8 +159,12 @@ fn a_lock_is_encoded_anew_only_if_that_is_declared() {
         ("locked = true", "locked = 2"),
         ("locked = false", "locked = 1"),
     ];
-    let remap =
-        Remap { contract: "Pool".into(), variable: "locked".into(), values: vec![(0, 1), (1, 2)] };
+    let remap = Remap {
+        contract: "Pool".into(),
+        variable: "locked".into(),
+        values: vec![(0, 1), (1, 2)],
+        limit: None,
+    };
     assert!(saving(&edits, &[remap], "lend(address,uint256)") > 5000);
     assert_eq!(compare(&edits, &[]).difference.unwrap().what, "the outcome");
 }
@@ -166,7 +192,8 @@ fn packed_members_and_narrowed_variables_are_carried_with_their_neighbours() {
         ],
         &[],
     );
-    assert_eq!(too_narrow.difference.unwrap().what, "Pool.total");
+    let Difference { what, variable, .. } = too_narrow.difference.unwrap();
+    assert_eq!((&*what, variable.as_deref()), ("Pool.total", Some("total")));
 }
 
 #[test]
@@ -263,6 +290,9 @@ fn a_broadcast_replays_in_order() {
     forge.run(folder.path(), &[&script[..], &["--broadcast", "--slow"]].concat());
     let replay = Replay::new(&read(&written("run-latest.json")).unwrap(), &[&PROJECT.1]).unwrap();
     assert_eq!((replay.counts.transactions, replay.counts.replayed), (3, 3));
+    let text = String::from_utf8(written("run-latest.json")).unwrap();
+    let reordered = text.replacen("\"pending\": [],", "", 1).replacen('{', "{\"pending\": [],", 1);
+    assert_eq!(read(reordered.as_bytes()).unwrap().transactions(), 6);
     let (token, pool) = (ContractId::new("src/Token.sol", "Token"), ContractId::new(POOL, "Pool"));
     assert!([token, pool].iter().all(|id| replay.scenes(id, &PROJECT.1)[0].creates));
 }

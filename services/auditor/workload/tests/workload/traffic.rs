@@ -70,6 +70,8 @@ fn a_file_is_read_however_it_was_saved_and_refused_when_it_is_damaged() {
         ReadError::Malformed { line: Some(1), .. }
     ));
     let mut polygon: Value = serde_json::from_str(text.lines().next().unwrap()).unwrap();
+    let indented = error(format!("{polygon:#}").as_bytes()).to_string();
+    assert!(indented.contains("on one line"), "{indented}");
     polygon["transaction"]["chainId"] = "0x89".into();
     let mixed = format!("{text}\n{polygon}");
     assert!(matches!(error(mixed.as_bytes()), ReadError::OtherChain { expected: 1, found: 137 }));

@@ -1,6 +1,6 @@
 //! A block's receipts, and the upgrades that its logs announce.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use alloy_primitives::{Address, B256, U64, U256, keccak256};
 use gaswise_schemas::Wei;
@@ -28,7 +28,7 @@ pub struct Receipt {
     logs: Option<Vec<Log>>,
 }
 
-/// A transaction with a recipient, and what it cost.
+/// A contract that a transaction ran, and what the whole transaction cost.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     pub to: Address,
@@ -62,12 +62,18 @@ impl Receipt {
         self.contract_address.filter(|_| self.status.is_none_or(|status| !status.is_zero()))
     }
 
-    /// Also one that reverted, since it paid too.
-    pub fn call(&self) -> Option<Call> {
-        let (to, gas) = (self.to?, self.gas_used?.to::<u64>());
+    /// One for its recipient, even if it reverted, and one for each other contract that logged. A
+    /// deployment has none.
+    pub fn calls(&self) -> impl Iterator<Item = Call> {
         let price = self.effective_gas_price.unwrap_or_default().saturating_to::<u128>();
-        let fee_wei = Wei(price.saturating_mul(gas.into()));
-        Some(Call { to, hash: self.transaction_hash, gas, fee_wei })
+        let paid = self.to.zip(self.gas_used).into_iter();
+        paid.flat_map(move |(recipient, gas)| {
+            let (hash, gas) = (self.transaction_hash, gas.to::<u64>());
+            let fee_wei = Wei(price.saturating_mul(gas.into()));
+            let logging = self.logs.iter().flatten().map(|log| log.address);
+            let ran = BTreeSet::from_iter(logging.chain([recipient]));
+            ran.into_iter().map(move |to| Call { to, hash, gas, fee_wei })
+        })
     }
 
     /// The contracts that announced an upgrade.
