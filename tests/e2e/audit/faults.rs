@@ -121,8 +121,11 @@ fn a_target_that_is_no_source_is_refused() {
 #[test]
 fn past_its_budget_an_audit_is_partial_and_writes_nothing() {
     let folder = project(&[("Meter.sol", METER)]);
-    audit(&folder, &["--no-verify"]).exits(0);
-    let report: Report = audit(&folder, &["--fix", "--budget=0s", "--format=json"]).exits(2).json();
+    let cache = project(&[]);
+    let cache = format!("--cache-dir={}", cache.path().display());
+    audit(&folder, &["--no-verify", &cache]).exits(0);
+    let report: Report =
+        audit(&folder, &["--fix", "--budget=0s", "--format=json", &cache]).exits(2).json();
     assert!(!report.complete && report.notes.concat().contains("time budget"));
     assert!(report.findings[0].reason.as_ref().unwrap().contains("time budget"));
     assert_eq!(read(folder.path().join("Meter.sol")), METER);

@@ -1,6 +1,7 @@
 //! `audit`, `verify` and `eval`.
 
 mod cases;
+mod chain;
 mod deploying;
 mod engine;
 mod faults;
@@ -10,7 +11,10 @@ mod output;
 mod projects;
 mod real;
 mod reported;
+mod savings;
+mod sparing;
 mod targets;
+mod traffic;
 mod verify;
 mod workloads;
 

@@ -12,4 +12,4 @@ pub use project::{
     ConfigError, Deployment, FoundryConfig, LoadOptions, Project, Role, SourceFile, Unit, read_json,
 };
 pub use semver::Version;
-pub use solc::{Solc, SolcConfig, SolcSource};
+pub use solc::{Cache, Solc, SolcConfig, SolcSource};

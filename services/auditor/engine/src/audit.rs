@@ -11,18 +11,17 @@ use gaswise_schemas::{
 use gaswise_verifier::Effort;
 
 use crate::{
-    analysis::SubjectId,
-    candidate::Candidate,
     diff,
     error::Error,
-    examine::{Examined, examine},
+    examine::Examined,
     fix,
     joint::{self, Candidates},
     models,
     options::{Fixing, Options},
-    patches, propose,
+    patches, propose, replay,
     report::{self, Results},
     run::Run,
+    schedule::Schedule,
     snapshot::Snapshot,
     write,
 };
@@ -62,7 +61,7 @@ impl Audit {
 
 /// Audits a project. It blocks, and changes none of the project's files.
 pub fn audit(original: Project, solc: &Solc, options: &Options) -> Result<Audit, Error> {
-    Run::start(solc, options, |run| match Snapshot::first(run, original.clone(), Effort::Quick) {
+    Run::start(solc, options, |run| match replay::open(run, original.clone(), Effort::Quick) {
         Ok(snapshot) => {
             let (results, learned) = investigate(&snapshot)?;
             let report = report::build(&snapshot, &results);
@@ -77,21 +76,24 @@ pub fn audit(original: Project, solc: &Solc, options: &Options) -> Result<Audit,
     })
 }
 
-enum Task {
-    Explore(SubjectId),
-    Examine(Box<Candidate>),
+/// What the rules propose, examined. Between batches it secures what has been verified so far.
+fn examine_rules(snapshot: &Snapshot) -> Candidates {
+    let options = snapshot.run.options;
+    let effort = (options.fixing != Fixing::Skip).then_some(Effort::Thorough).or(options.patches);
+    let proposed = propose::from_rules(snapshot);
+    let mut schedule = Schedule::new(snapshot, "verifying", &proposed, |_| true);
+    if let Some(effort) = effort.filter(|_| options.verify) {
+        while !schedule.is_done() {
+            schedule.work_until(snapshot.run.next_pause());
+            fix::secure(snapshot, schedule.examined(), effort);
+        }
+    }
+    schedule.finish()
 }
 
 fn investigate(snapshot: &Snapshot) -> Result<(Results, Vec<Pattern>), Error> {
     let options = snapshot.run.options;
-    let explored = snapshot.listed().into_iter().filter(|_| options.verify).map(Task::Explore);
-    let examined = propose::from_rules(snapshot).into_iter().map(Box::new).map(Task::Examine);
-    let outcomes =
-        snapshot.run.each("verifying", explored.chain(examined).collect(), |task| match task {
-            Task::Explore(subject) => snapshot.baseline(subject).ok().and(None),
-            Task::Examine(candidate) => Some(examine(snapshot, *candidate, Effort::Quick)),
-        });
-    let mut candidates: Candidates = outcomes.into_iter().flatten().collect();
+    let mut candidates = examine_rules(snapshot);
     let reasoner = models::consult(snapshot, &mut candidates)?;
 
     let mut together = joint::combine(snapshot, &mut candidates, |_| true, Effort::Quick);
@@ -109,6 +111,9 @@ fn investigate(snapshot: &Snapshot) -> Result<(Results, Vec<Pattern>), Error> {
     let moves = candidates.iter().any(|one| one.is_verified() && !stays(one));
     let keeping_layout = (moves && snapshot.target().is_some())
         .then(|| joint::combine(snapshot, &mut candidates, stays, Effort::Quick));
+    // The report also says how far the search got in contracts that have no findings.
+    let listed = snapshot.listed().into_iter().filter(|_| options.verify).collect();
+    snapshot.run.each("exploring", listed, |subject| _ = snapshot.explored(subject));
     let (models, learned) = reasoner.map(|one| models::conclude(one, &candidates)).unzip();
     Ok((
         Results { candidates, together, keeping_layout, plan, patches, models },

@@ -64,6 +64,10 @@ pub fn decide(goal: Goal, declared: &[Consent], evidence: &[Evidence]) -> Decisi
         match fact.clone() {
             Evidence::NoRewrite(why) => reasons.push(Reason::NoRewrite(why)),
             Evidence::Excluded(exclusion) => reasons.push(Reason::Excluded(exclusion)),
+            Evidence::Screened { missed, is_small } => {
+                reasons.extend(missed.map(Reason::LineNotReached));
+                reasons.extend(is_small.then_some(Reason::BelowMinSaving));
+            }
             Evidence::Unused => reasons.push(Reason::Unused),
             Evidence::Pinned(pin) => reasons
                 .extend(needs.contains(&Consent::Layout).then_some(Reason::LayoutPinned(pin))),

@@ -1,5 +1,7 @@
 use std::{io, path::PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 /// Why an audit gave no report, or its edits were not written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,7 +32,7 @@ impl Error {
 }
 
 /// Why a contract or a rewrite was not run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {
     /// Of the rewrite.
     #[error("it does not compile: {0}")]
@@ -64,6 +66,11 @@ impl Failure {
         }
     }
 
+    /// Whether another run would meet it too, and in the same words.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Undeployable(_) | Self::NotCarried(_))
+    }
+
     pub fn is_of_the_original(&self) -> bool {
         matches!(self, Self::Undeployable(_) | Self::Original(_))
     }
@@ -75,6 +82,15 @@ impl Failure {
                 "{self}; give its constructor's arguments with --constructor-args '{contract}=VALUE,…'"
             ),
             _ => self.to_string(),
+        }
+    }
+}
+
+impl From<gaswise_workload::NotCarried> for Failure {
+    fn from(cause: gaswise_workload::NotCarried) -> Self {
+        match cause {
+            gaswise_workload::NotCarried::OutOfTime => Self::OutOfTime,
+            other => Self::NotCarried(other.to_string()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use gaswise_rules::Hazard;
 use gaswise_schemas::report::{Basis, CallGas, Gas};
-use gaswise_verifier::{Comparison, ContractId};
+use gaswise_verifier::{Comparison, ContractId, Line};
 use gaswise_workload::{Difference, Measured};
 
 use crate::{analysis::SubjectId, candidate::Setting, error::Failure};
@@ -25,6 +25,13 @@ pub enum Evidence {
     Failed { contract: String, failure: Failure },
     /// It ran beside the original.
     Compared(Compared),
+    /// It ran in one build with edits to other code, which showed that it cannot be verified.
+    Screened {
+        /// A changed line that no call ran.
+        missed: Option<Line>,
+        /// It saves too little to be shown.
+        is_small: bool,
+    },
     /// The workload ran on it.
     Replayed(Replayed),
     /// No call ran its change to this function.
@@ -100,7 +107,7 @@ impl Compared {
 
 impl Replayed {
     pub fn saving(&self) -> i64 {
-        self.calls.values().map(|sums| sums.before as i64 - sums.after as i64).sum()
+        self.calls.values().map(Measured::saving).sum()
     }
 
     /// Whether one transaction saves this much, which a function's mean may hide.

@@ -10,10 +10,11 @@ use crate::{
     analysis::SubjectId,
     candidate::{Candidate, Setting},
     decide::{Decision, Goal, decide},
+    error::Failure,
     evidence::{Compared, Evidence, Pin},
     propose,
     reason::Reason,
-    settings,
+    replay, settings,
     snapshot::Snapshot,
 };
 
@@ -27,10 +28,13 @@ const GAS_PER_CODE_BYTE: u64 = 200;
 const CLONE_GAS_PER_CALL: u64 = 2_600;
 
 /// A candidate, and all that is known about it.
+#[derive(Clone)]
 pub struct Examined {
     pub candidate: Candidate,
     /// Steps only ever add to it.
     pub evidence: Vec<Evidence>,
+    /// When it was examined. If time runs out, a joint check falls back to the earlier batches.
+    pub batch: usize,
     goal: Goal,
 }
 
@@ -41,6 +45,11 @@ impl Examined {
 
     pub fn is_verified(&self) -> bool {
         self.decision().status() == Status::Verified
+    }
+
+    /// Whether nothing that is known so far settles it.
+    pub fn awaits_a_run(&self) -> bool {
+        self.decision().reason == Some(Reason::NotRun)
     }
 
     /// The run that its figures come from.
@@ -81,21 +90,36 @@ pub fn examine(snapshot: &Snapshot, candidate: Candidate, effort: Effort) -> Exa
     best
 }
 
-fn gather(snapshot: &Snapshot, candidate: Candidate, effort: Effort) -> Examined {
-    let affected = snapshot.affected(&candidate);
-    let evidence = without_running(snapshot, &candidate, &affected);
+/// What is known of a candidate before it is built.
+pub fn without_building(snapshot: &Snapshot, candidate: Candidate) -> Examined {
+    let evidence = without_running(snapshot, &candidate, &snapshot.affected(&candidate));
     let options = snapshot.run.options;
     let goal = Goal::Saving {
         min_saving: options.min_saving,
         knows_calls: options.calls.is_some(),
         allows_tradeoff: options.allow.contains(&Consent::Tradeoff),
     };
-    let mut one = Examined { candidate, evidence, goal };
-    if !options.verify || one.decision().reason != Some(Reason::NotRun) {
+    Examined { candidate, evidence, batch: usize::MAX, goal }
+}
+
+fn gather(snapshot: &Snapshot, candidate: Candidate, effort: Effort) -> Examined {
+    let mut one = without_building(snapshot, candidate);
+    if !snapshot.run.options.verify || !one.awaits_a_run() {
         return one;
     }
+    let affected = snapshot.affected(&one.candidate);
     for &subject in affected.iter().take(MAX_SUBJECTS) {
-        one.evidence.extend(snapshot.compare(subject, &[&one.candidate], effort));
+        let mut found = snapshot.compare(subject, &[&one.candidate], effort);
+        // A plan that real transactions have shaped edits lines all over the contract.
+        let is_plan =
+            one.candidate.source.needs.contains(&Consent::Layout) && snapshot.is_called(subject);
+        let falls_short = |run: &Compared| {
+            run.comparison.difference.is_none() && !run.comparison.missed.is_empty()
+        };
+        if is_plan && found.iter().filter_map(Evidence::compared).any(falls_short) {
+            found = snapshot.compare(subject, &[&one.candidate], Effort::Thorough);
+        }
+        one.evidence.extend(found);
         // A contract that overrides the edited code says nothing about it.
         let is_final = |why: Reason| why.status() == Status::Rejected && why != Reason::SameCode;
         if one.measured().is_some() || one.decision().reason.is_some_and(is_final) {
@@ -105,7 +129,7 @@ fn gather(snapshot: &Snapshot, candidate: Candidate, effort: Effort) -> Examined
     if one.measured().is_some()
         && decide(Goal::NoHarm, &one.candidate.needs, &one.evidence).reason.is_none()
     {
-        one.evidence.extend(snapshot.replay_with(&affected, &[&one.candidate]));
+        one.evidence.extend(replay::with_candidates(snapshot, &affected, &[&one.candidate]));
     }
     let Decision { gas: Some(gas), needs, .. } = one.decision() else { return one };
     if let Some(measured) = one.measured().map(|run| run.subject).filter(|_| gas.saving > 0) {
@@ -172,6 +196,13 @@ fn reach_the_rest(
     let (measured, mut evidence) = (snapshot.subject(measured), Vec::new());
     let unit = &snapshot.analysis.units[measured.unit];
     let mut rest = &unit.edited_code(candidate) - &measured.reach.all;
+    // A rule that moves storage has to respell its uses in code that no contract holds, too.
+    if candidate.model.is_none() && candidate.source.needs.contains(&Consent::Layout) {
+        let subjects = &snapshot.analysis.subjects;
+        rest.retain(|one| {
+            subjects.iter().any(|s| s.unit == measured.unit && s.reach.all.contains(one))
+        });
+    }
     for &other in others {
         let subject = snapshot.subject(other);
         if subject.unit == measured.unit && !rest.is_disjoint(&subject.reach.all) {
@@ -194,16 +225,21 @@ fn costlier_contract(
     others: &[SubjectId],
     effort: Effort,
 ) -> Option<Evidence> {
-    let loses = |&&other: &&SubjectId| {
+    others.iter().find_map(|&other| {
         let subject = snapshot.subject(other);
         let touched = snapshot.analysis.units[subject.unit].touched(candidate);
+        if touched.is_disjoint(&subject.reach.own) || subject.is_mock || subject.is_base {
+            return None;
+        }
         let is_loss = |run: &Compared| run.comparison.gas.as_ref().is_some_and(|g| g.saving < 0);
-        (!touched.is_disjoint(&subject.reach.own) && !subject.is_mock && !subject.is_base)
-            && (snapshot.compare(other, &[candidate], effort).iter())
-                .any(|fact| fact.compared().is_some_and(is_loss))
-    };
-    let loser = snapshot.subject(*others.iter().find(loses)?);
-    Some(Evidence::CostlierContract(loser.name.name.clone()))
+        snapshot.compare(other, &[candidate], effort).into_iter().find_map(|fact| {
+            if fact.compared().is_some_and(is_loss) {
+                return Some(Evidence::CostlierContract(subject.name.name.clone()));
+            }
+            // Without this run, nobody knows whether it needs consent to a tradeoff.
+            (fact.failure() == Some(&Failure::OutOfTime)).then_some(fact)
+        })
+    })
 }
 
 /// Looks at the entry points of the measured contract, and of what it creates, that lead to the edit.

@@ -14,9 +14,10 @@ use crate::{
     candidate::{self, Candidate},
     error::{Error, Failure},
     evidence::{Evidence, Replayed},
-    examine::{Examined, examine},
-    joint::{self, Candidates},
-    propose,
+    examine::Examined,
+    joint::{self, Candidates, Joint},
+    propose, replay,
+    schedule::Schedule,
     snapshot::Snapshot,
 };
 
@@ -50,6 +51,8 @@ pub struct Plan {
 pub enum Shortfall {
     #[error("More edits may remain; run --fix again.")]
     Rounds,
+    #[error("The patch holds the edits that were fully checked in time.")]
+    Time,
     #[error("Some edits were left out of the fix: {0}.")]
     Failed(Failure),
     #[error("Some edits were left out of the fix: they did not pass the last check together.")]
@@ -66,7 +69,7 @@ pub fn plan(first: &Snapshot, candidates: &mut Candidates) -> Plan {
         let state = match next {
             Ok(Some(_)) if states.len() > MAX_ROUNDS => break Some(Shortfall::Rounds),
             Ok(Some(state)) => state,
-            Ok(None) => break None,
+            Ok(None) | Err(Failure::OutOfTime) => break None,
             Err(failure) => break Some(Shortfall::Failed(failure)),
         };
         next = match Snapshot::new(first.run, state.project.clone(), Effort::Quick) {
@@ -81,13 +84,36 @@ pub fn plan(first: &Snapshot, candidates: &mut Candidates) -> Plan {
     };
     // Each round was checked against the one before it. The result must also hold against the start.
     for state in states.into_iter().rev() {
-        if let Some((gas, saving)) = measure(first, &state) {
-            let State { project, applied, needs, .. } = state;
-            return Plan { project, applied, needs, gas, saving, shortfall };
+        match measure(first, &state) {
+            Ok((gas, saving)) => {
+                let State { project, applied, needs, .. } = state;
+                let is_cut = first.run.was_cut_short() && !applied.is_empty();
+                let shortfall = shortfall.or(is_cut.then_some(Shortfall::Time));
+                return Plan { project, applied, needs, gas, saving, shortfall };
+            }
+            Err(Shortfall::Time) => {}
+            Err(other) => _ = shortfall.get_or_insert(other),
         }
-        shortfall.get_or_insert(Shortfall::LastCheck);
     }
     unreachable!("the first state has no edits to fail")
+}
+
+/// Checks these edits together as the first round would. That goes to the store, so they can be
+/// written even if the time runs out later.
+pub fn secure(first: &Snapshot, mut candidates: Candidates, effort: Effort) {
+    // A tool that broke will do so again in the round itself, which reports it.
+    let _ = check(first, &mut candidates, effort);
+}
+
+fn check(
+    snapshot: &Snapshot,
+    candidates: &mut Candidates,
+    effort: Effort,
+) -> Result<Joint, Failure> {
+    let wanted = |one: &Examined| may_apply(snapshot, &one.candidate, &one.decision().needs);
+    // First the report's own check, so that nothing is applied which a report would not verify.
+    joint::combine(snapshot, candidates, wanted, Effort::Quick)?;
+    joint::combine(snapshot, candidates, wanted, effort)
 }
 
 fn may_apply<'a>(
@@ -96,7 +122,7 @@ fn may_apply<'a>(
     needs: impl IntoIterator<Item = &'a Consent>,
 ) -> bool {
     let allowed = needs.into_iter().all(|need| snapshot.run.options.allow.contains(need));
-    allowed && candidate.diff.is_some() && !candidate.vendored
+    allowed && candidate.diff.is_some()
 }
 
 fn not_verified(candidates: &Candidates) -> impl Iterator<Item = String> {
@@ -109,14 +135,14 @@ fn next_round(
     state: &State,
     failed: &mut BTreeSet<String>,
 ) -> Result<Option<State>, Failure> {
-    let mut open = propose::from_rules(snapshot);
-    open.retain(|candidate| may_apply(snapshot, candidate, &candidate.needs));
+    let proposed = propose::from_rules(snapshot);
+    let failed_before = failed.clone();
     // What failed before is likely to fail again, so it waits until nothing else is left.
-    let (doubtful, hopeful): (Vec<_>, Vec<_>) =
-        open.into_iter().partition(|candidate| failed.contains(&candidate.id));
-    for open in [hopeful, doubtful] {
-        let examine = |candidate| examine(snapshot, candidate, Effort::Quick);
-        let mut candidates = snapshot.run.each("verifying again", open, examine).into();
+    for is_doubtful in [false, true] {
+        let wanted = |one: &Candidate| {
+            may_apply(snapshot, one, &one.needs) && failed_before.contains(&one.id) == is_doubtful
+        };
+        let mut candidates = Schedule::new(snapshot, "verifying again", &proposed, wanted).finish();
         let next = advance(first, snapshot, state, &mut candidates)?;
         failed.extend(not_verified(&candidates));
         if next.is_some() {
@@ -133,10 +159,7 @@ fn advance(
     state: &State,
     candidates: &mut Candidates,
 ) -> Result<Option<State>, Failure> {
-    let wanted = |one: &Examined| may_apply(snapshot, &one.candidate, &one.decision().needs);
-    // First the report's own check, so that nothing is applied which a report would not verify.
-    joint::combine(snapshot, candidates, wanted, Effort::Quick)?;
-    let joint = joint::combine(snapshot, candidates, wanted, Effort::Thorough)?;
+    let joint = check(snapshot, candidates, Effort::Thorough)?;
     let chosen = Vec::from_iter(joint.chosen.iter().map(|&id| &candidates[id].candidate));
     let project = candidate::apply(&snapshot.project, &chosen).filter(|_| !chosen.is_empty());
     Ok(project.map(|project| {
@@ -152,19 +175,29 @@ fn advance(
 }
 
 /// After one round this repeats no work, so what that round checked outlives the deadline.
-fn measure(first: &Snapshot, state: &State) -> Option<(Vec<Gas>, i64)> {
+fn measure(first: &Snapshot, state: &State) -> Result<(Vec<Gas>, i64), Shortfall> {
     let subjects = Vec::from_iter(state.subjects.iter().copied());
-    let replay = |subjects: &[SubjectId]| first.replay(subjects, &state.project, &state.remaps);
+    let replay = |subjects: &[SubjectId]| {
+        replay::compare_to_the_end(first, subjects, &state.project, &state.remaps)
+    };
     let runs = first.run.each("measuring", subjects.clone(), |subject| {
         let mut evidence =
             first.compare_with(subject, &state.project, &state.remaps, Effort::Thorough);
-        evidence.extend(replay(&[subject]));
+        if joint::holds(&state.needs, &evidence) {
+            evidence.extend(replay(&[subject]));
+        }
         evidence
     });
     // One transaction may run several of the contracts, so their savings cannot be added up.
     let together = Vec::from_iter(replay(&subjects));
     let saving = together.iter().find_map(Evidence::replayed).map_or(0, Replayed::saving);
     let holds = runs.iter().chain([&together]).all(|evidence| joint::holds(&state.needs, evidence));
-    (holds && saving >= 0)
-        .then(|| (runs.iter().filter_map(|evidence| joint::gas_in(evidence)).collect(), saving))
+    let mut failures = runs.iter().flatten().filter_map(Evidence::failure);
+    if holds && saving >= 0 {
+        Ok((runs.iter().filter_map(|evidence| joint::gas_in(evidence)).collect(), saving))
+    } else if failures.any(|failure| *failure == Failure::OutOfTime) {
+        Err(Shortfall::Time)
+    } else {
+        Err(Shortfall::LastCheck)
+    }
 }

@@ -12,6 +12,7 @@ use crate::{
     error::Failure,
     evidence::{Evidence, figures},
     examine::Examined,
+    replay,
     snapshot::Snapshot,
 };
 
@@ -28,6 +29,8 @@ pub struct Joint {
     /// Those that hold alone, but fail beside the chosen ones.
     pub clashing: BTreeSet<CandidateId>,
     pub gas: BTreeMap<SubjectId, Gas>,
+    /// The time ran out, so it holds only the edits whose checks had ended.
+    pub is_partial: bool,
 }
 
 impl Joint {
@@ -47,14 +50,40 @@ enum Test {
 }
 
 /// Takes the verified candidates that are `wanted`, in order, leaving out each that conflicts with
-/// an earlier one or fails beside it. One that fails even alone gains that as evidence.
+/// an earlier one or fails beside it. One that fails even alone gains that as evidence. It fails
+/// only when a tool breaks.
 pub fn combine(
     snapshot: &Snapshot,
     all: &mut Candidates,
     wanted: impl Fn(&Examined) -> bool,
     effort: Effort,
 ) -> Result<Joint, Failure> {
-    let (mut left_out, mut clashing) = (BTreeSet::new(), BTreeSet::new());
+    let batches = all.iter().filter(|one| one.is_verified() && wanted(one)).map(|one| one.batch);
+    let mut batches = BTreeSet::from_iter(batches);
+    let mut best = check(snapshot, all, &wanted, effort)?;
+    batches.pop_last();
+    // The earlier batches may have been checked together in time, and then this repeats no work.
+    while let Some(last) = batches.pop_last().filter(|_| best.is_partial) {
+        let earlier = check(snapshot, all, &|one| wanted(one) && one.batch <= last, effort)?;
+        if earlier.chosen.len() > best.chosen.len() {
+            best = Joint { is_partial: true, ..earlier };
+        }
+    }
+    // Those later checks add evidence too.
+    Ok(if best.chosen.iter().all(|&id| all[id].is_verified()) {
+        best
+    } else {
+        Joint { is_partial: true, ..Joint::default() }
+    })
+}
+
+fn check(
+    snapshot: &Snapshot,
+    all: &mut Candidates,
+    wanted: &dyn Fn(&Examined) -> bool,
+    effort: Effort,
+) -> Result<Joint, Failure> {
+    let (mut left_out, mut clashing, mut is_partial) = (BTreeSet::new(), BTreeSet::new(), false);
     loop {
         let mut chosen: Vec<CandidateId> = Vec::new();
         for (id, one) in all.iter_enumerated() {
@@ -70,25 +99,37 @@ pub fn combine(
         }
         let checker = Checker { snapshot, all, effort };
         let tests = checker.tests(&chosen);
-        let failures =
-            snapshot.run.each("checking together", tests.iter().collect(), |(test, edits)| {
-                let mut failing = Vec::new();
-                checker.sift(test, &mut Vec::new(), edits, &mut failing)?;
-                Ok(failing.into_iter().map(|id| (test, id)).collect())
+        // Compiling is quick, and a file that is left unchecked would cost every edit that it imports.
+        let mut order = Vec::from_iter(&tests);
+        order.sort_by_key(|(test, _)| matches!(test, Test::Runs(_)));
+        let outcomes = snapshot.run.each("checking together", order, |(test, edits)| {
+            let mut failing = Vec::new();
+            let failing = checker.sift(test, &mut Vec::new(), edits, &mut failing).and_then(|()| {
+                let alone = |id| Ok((id, checker.passes(test, &[id])?));
+                failing.into_iter().map(alone).collect::<Result<Vec<_>, Failure>>()
             });
-        let failures = failures.into_iter().collect::<Result<Vec<Vec<_>>, Failure>>()?.concat();
-        if failures.is_empty() {
-            return Ok(Joint { gas: checker.figures(&tests), chosen, clashing });
+            (test, edits, failing)
+        });
+        if outcomes.iter().all(|(.., failing)| failing.as_ref().is_ok_and(Vec::is_empty)) {
+            return Ok(Joint { gas: checker.figures(&tests), chosen, clashing, is_partial });
         }
-        for (test, id) in failures {
-            let checker = Checker { snapshot, all, effort };
-            if checker.passes(test, &[id])? {
-                clashing.insert(id);
-            } else {
-                let evidence = checker.run(test, &[id]);
-                all[id].evidence.extend(evidence);
+        for (test, edits, failing) in outcomes {
+            if failing == Err(Failure::OutOfTime) {
+                // No other edit may take their place: there is no time to check it.
+                left_out.extend(all.indices().filter(|id| !chosen.contains(id)));
+                left_out.extend(edits);
+                is_partial = true;
+                continue;
             }
-            left_out.insert(id);
+            for (id, holds_alone) in failing? {
+                if holds_alone {
+                    clashing.insert(id);
+                } else {
+                    let evidence = Checker { snapshot, all, effort }.run(test, &[id]);
+                    all[id].evidence.extend(evidence);
+                }
+                left_out.insert(id);
+            }
         }
     }
 }
@@ -160,7 +201,11 @@ impl Checker<'_> {
         match test {
             Test::Runs(subject) => {
                 let mut evidence = self.snapshot.compare(*subject, &self.pick(edits), self.effort);
-                evidence.extend(self.snapshot.replay_with(&[*subject], &self.pick(edits)));
+                evidence.extend(replay::with_candidates(
+                    self.snapshot,
+                    &[*subject],
+                    &self.pick(edits),
+                ));
                 evidence
             }
             Test::Compiles(unit, files) => self.snapshot.compile(*unit, files, &self.pick(edits)),

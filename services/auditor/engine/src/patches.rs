@@ -15,7 +15,7 @@ use crate::{
     snapshot::Snapshot,
 };
 
-/// A set whose check ran out of time has no patch. A `plan` serves for the set that it was made for.
+/// A set of which nothing was checked in time has no patch. A `plan` serves for the set that it was made for.
 pub fn for_each_choice(
     snapshot: &Snapshot,
     candidates: &mut Candidates,
@@ -47,7 +47,7 @@ pub fn for_each_choice(
 }
 
 fn can_apply(one: &Examined) -> bool {
-    one.is_verified() && one.candidate.diff.is_some() && !one.candidate.vendored
+    one.is_verified() && one.candidate.diff.is_some()
 }
 
 /// For each candidate, the consents that it needs if it can be applied at all.
@@ -76,6 +76,9 @@ fn one_round(
     // First the report's own check, so that no patch holds what a report would not verify.
     joint::combine(snapshot, candidates, wanted, Effort::Quick).ok()?;
     let joint = joint::combine(snapshot, candidates, wanted, effort).ok()?;
+    if joint.is_partial && joint.chosen.is_empty() {
+        return None;
+    }
     let chosen = Vec::from_iter(joint.chosen.iter().map(|&id| &candidates[id].candidate));
     Some(Patch {
         findings: chosen.iter().map(|candidate| candidate.id.clone()).collect(),

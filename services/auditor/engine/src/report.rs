@@ -24,8 +24,11 @@ use crate::{
     reason::Reason,
     replay,
     run::Run,
-    snapshot::Snapshot,
+    snapshot::{Explored, Snapshot},
 };
+
+const OUT_OF_TIME: &str = "The time budget ran out, so this report is partial. \
+    Another run with the same cache goes on from here.";
 
 /// All that an audit has found out.
 pub struct Results {
@@ -41,7 +44,7 @@ pub struct Results {
 pub fn without_findings(run: &Run, project: &Project) -> Report {
     let mut notes = project.notes.clone();
     let complete = !run.was_cut_short();
-    notes.extend((!complete).then(|| "The time budget ran out, so this report is partial.".into()));
+    notes.extend((!complete).then(|| OUT_OF_TIME.into()));
     Report {
         engine: ENGINE_VERSION,
         complete,
@@ -75,6 +78,8 @@ pub fn build(snapshot: &Snapshot, results: &Results) -> Report {
     report.summary.workload =
         replay::summary(snapshot.run, plan.as_ref().map_or(0, |plan| plan.saving));
 
+    report.profile = snapshot.run.options.profile.then(|| replay::line_profile(snapshot)).flatten();
+
     report.notes.extend(replay::notes(snapshot.run));
     report.notes.extend(hint_at_tests(snapshot));
     report.notes.extend(snapshot.analysis.notes.iter().cloned());
@@ -92,7 +97,14 @@ pub fn build(snapshot: &Snapshot, results: &Results) -> Report {
         [together].into_iter().chain(keeping_layout).find_map(|j| j.as_ref().err())
     {
         report.complete = false;
-        report.notes.push(format!("The edits were not checked together: {failure}."));
+        report
+            .notes
+            .push(format!("A total is missing, since its check could not be run: {failure}."));
+    }
+    if together.as_ref().is_ok_and(|joint| joint.is_partial) {
+        report
+            .notes
+            .push("The totals leave out the edits whose last check did not end in time.".into());
     }
     report.notes.extend(together.iter().flat_map(|joint| &joint.clashing).map(|&id| {
         let id = &candidates[id].candidate.id;
@@ -124,7 +136,7 @@ fn finding(examined: &Examined) -> Option<Finding> {
     let mut break_even_calls = decision.gas.as_ref().and_then(Gas::break_even_calls);
     for fact in &examined.evidence {
         match (fact, examined.candidate.setting()) {
-            (Evidence::Compared(_), _) => compiled = Some(true),
+            (Evidence::Compared(_) | Evidence::Screened { .. }, _) => compiled = Some(true),
             (Evidence::CloneBreakEven(calls), _) => break_even_calls = Some(*calls),
             (Evidence::CostlierContract(name), _) => {
                 message += &format!(" (but {name} costs more)")
@@ -176,6 +188,7 @@ fn finding(examined: &Examined) -> Option<Finding> {
         counterexample,
         compiled,
         break_even_calls,
+        proof: None,
     })
 }
 
@@ -188,9 +201,8 @@ fn largest(snapshot: &Snapshot, joint: &Result<Joint, Failure>) -> Option<Gas> {
 fn contract(snapshot: &Snapshot, id: SubjectId, joint: Option<&Joint>) -> (AuditedContract, usize) {
     let subject = snapshot.subject(id);
     let mut entry = entry(snapshot, &snapshot.analysis.units[subject.unit], subject.contract);
-    match snapshot.run.options.verify.then(|| snapshot.baseline(id)) {
-        Some(Ok(baseline)) => {
-            let functions = baseline.functions();
+    match snapshot.run.options.verify.then(|| snapshot.explored(id)) {
+        Some(Ok(Explored { functions, .. })) => {
             let called = snapshot
                 .run
                 .replay
@@ -204,7 +216,9 @@ fn contract(snapshot: &Snapshot, id: SubjectId, joint: Option<&Joint>) -> (Audit
                 .map(|f| f.signature)
                 .collect();
         }
-        Some(Err(Failure::Undeployable(_))) if snapshot.is_called_only_as_base(id) => {
+        Some(Err(Failure::Undeployable(_)))
+            if !replay::called_in_its_place(snapshot, id).is_empty() =>
+        {
             return (entry, 0);
         }
         Some(Err(failure)) => {

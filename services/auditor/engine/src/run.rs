@@ -1,67 +1,45 @@
 //! What every step of one audit shares: threads, the compiler, the deadline and past results.
 
 use std::{
-    collections::HashMap,
-    hash::Hash,
+    collections::BTreeMap,
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Instant,
 };
 
-use alloy_primitives::B256;
-use gaswise_compiler::{Solc, Unit};
-use gaswise_evm::Scene;
+use alloy_primitives::{B256, keccak256};
+use gaswise_compiler::{Project, Solc, Unit};
 use gaswise_solidity::{EvmVersion, Input};
-use gaswise_verifier::{Baseline, Comparison, Fork};
-use gaswise_workload::Replay;
+use gaswise_verifier::Fork;
+use gaswise_workload::{Compared, Replay};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 use serde_json::Value;
 
 use crate::{
     error::{Error, Failure},
-    options::{Filter, Options, Progress},
+    fingerprint,
+    options::{Filter, Options, Progress, Selection},
+    store::Store,
 };
 
 /// Room to recurse over the deepest AST that the compiler crate lets through.
 const STACK_BYTES: usize = 256 << 20;
 
-/// Computes each key's value once, however many threads ask.
-pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
-
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    pub fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let cell =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        cell.get_or_init(compute).clone()
-    }
-}
-
-/// A subject's real states, for the fuzzer to go on from.
-#[derive(Default)]
-pub struct Scenes {
-    pub recorded: Vec<Scene>,
-    /// The same, with the edits of earlier rounds in place.
-    pub current: Vec<Scene>,
-}
-
 pub struct Run<'a> {
     pub options: &'a Options,
     pub filter: Filter,
-    /// These are keyed by the compiler's input, so a later round repeats only what has changed.
-    pub baselines: Memo<B256, Result<Arc<Baseline>, Failure>>,
-    pub comparisons: Memo<B256, Result<Arc<Comparison>, Failure>>,
-    pub replays: Memo<B256, Result<Arc<gaswise_workload::Compared>, Failure>>,
-    pub scenes: Memo<B256, Arc<Scenes>>,
+    pub store: Store,
+    /// The project before any edit, whose contracts are found in the workload.
+    pub given: OnceLock<Project>,
     /// The workload, once the project's contracts have been found in it.
     pub replay: OnceLock<Replay>,
+    /// The workload's gas by function and variable, as `Contract.member`.
+    pub heat: OnceLock<BTreeMap<String, u64>>,
     pub deadline: Option<Instant>,
     solc: &'a Solc,
+    workload_key: OnceLock<Option<B256>>,
     out_of_time: AtomicBool,
 }
 
@@ -75,10 +53,10 @@ impl<'a> Run<'a> {
         let run = Self {
             options,
             filter: Filter::new(&options.selection)?,
-            baselines: Memo::new(),
-            comparisons: Memo::new(),
-            replays: Memo::new(),
-            scenes: Memo::new(),
+            store: Store::new(solc.cache_dir()),
+            given: OnceLock::new(),
+            heat: OnceLock::new(),
+            workload_key: OnceLock::new(),
             replay: OnceLock::new(),
             deadline: Instant::now().checked_add(options.budget),
             solc,
@@ -90,10 +68,48 @@ impl<'a> Run<'a> {
 
     pub fn compile(&self, unit: &Unit, input: &Input) -> Result<Value, gaswise_compiler::Error> {
         let output = self.solc.compile_until(&unit.version, input, self.deadline);
-        if matches!(output, Err(gaswise_compiler::Error::OutOfTime)) {
-            self.out_of_time.store(true, Ordering::Relaxed);
+        match output {
+            Ok(_) | Err(gaswise_compiler::Error::Source(_)) => {}
+            Err(gaswise_compiler::Error::OutOfTime) => {
+                self.out_of_time.store(true, Ordering::Relaxed)
+            }
+            Err(_) => self.store.stop_writing(),
         }
         output
+    }
+
+    /// Names the workload, and all that decides which contracts are found in it.
+    pub fn workload_key(&self) -> Option<B256> {
+        *self.workload_key.get_or_init(|| {
+            let (workload, Selection { paths, skipped_paths, .. }) =
+                (self.options.workload.as_ref()?, &self.options.selection);
+            // Byte for byte, since the hash of a source may tell two contracts apart.
+            let given = fingerprint::of_project(self.given.get()?, |text| keccak256(text));
+            let parts = (workload.digest(), given, paths, skipped_paths);
+            Some(keccak256(format!("{parts:?}")))
+        })
+    }
+
+    /// What the workload shows of the rewrite that `key` names.
+    pub fn replayed(
+        &self,
+        key: B256,
+        replay: impl FnOnce() -> Result<Compared, Failure>,
+    ) -> Result<Compared, Failure> {
+        let key = keccak256(format!("replay {key} {:?}", self.workload_key()));
+        // JSON has no maps whose keys are pairs.
+        let (difference, storage_difference, calls) = self.store.get(key, || {
+            let Compared { difference, storage_difference, calls } = replay()?;
+            Ok((difference, storage_difference, Vec::from_iter(calls)))
+        })?;
+        Ok(Compared { difference, storage_difference, calls: calls.into_iter().collect() })
+    }
+
+    /// When to break off and check together what has been found, so that it can be written even if
+    /// the time runs out: after a third of the time that is left.
+    pub fn next_pause(&self) -> Option<Instant> {
+        let now = Instant::now();
+        Some(now + self.deadline.filter(|&deadline| now < deadline)?.duration_since(now) / 3)
     }
 
     /// Asked before each piece of work that the deadline may cancel.

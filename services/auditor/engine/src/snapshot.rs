@@ -2,9 +2,12 @@
 //!
 //! Each contract is compiled alone with its imports, the same way on both sides, so that a build
 //! is as small as it can be and no other contract's edit can colour its figures.
+//!
+//! Results go to the store, so whatever a step comes to depend on must be added to its key.
 
 use std::{
     cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock},
 };
@@ -12,12 +15,15 @@ use std::{
 use alloy_json_abi::JsonAbi;
 use alloy_primitives::{B256, keccak256};
 use gaswise_compiler::{Project, Unit};
+use gaswise_evm::State;
 use gaswise_rules::{Context, Hazard, Host, Program};
 use gaswise_solidity::{Input, Selection};
 use gaswise_verifier::{
-    Baseline, Build, Check, Comparison, Delegation, Effort, OUTPUTS, Remap, StoragePolicy,
+    Baseline, Build, Check, Comparison, Delegation, Effort, FunctionReach, OUTPUTS, Remap, Side,
+    StoragePolicy,
 };
-use serde::Deserialize;
+use gaswise_workload::Replay;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -26,7 +32,10 @@ use crate::{
     candidate::{self, Candidate},
     error::{Error, Failure},
     evidence::{Compared, Evidence, Pin},
-    run::{Memo, Run},
+    fingerprint::{self, CodeLines},
+    run::Run,
+    scenes::Scenes,
+    store::Memo,
     vendored::Vendored,
 };
 
@@ -41,10 +50,24 @@ pub struct Snapshot<'a> {
     /// Present after earlier rounds of edits, with what those store differently.
     pub earlier_remaps: Option<Vec<Remap>>,
     context: OnceLock<Context>,
-    /// By the rewrite's input. They depend on the whole project, so no other snapshot shares them.
-    hazards: Memo<B256, Result<Vec<Hazard>, Failure>>,
+    /// Of the whole project, on which hazards depend.
+    fingerprint: OnceLock<B256>,
+    subject_keys: Memo<SubjectId, B256>,
+    baselines: Memo<SubjectId, Result<Exploration, Failure>>,
+    scenes: Memo<SubjectId, Arc<Scenes>>,
     /// How far each original is explored.
     effort: Effort,
+}
+
+/// With the functions that the subject calls in other contracts.
+type Exploration = (Arc<Baseline>, BTreeSet<String>);
+
+/// What is kept of a subject's exploration.
+#[derive(Serialize, Deserialize)]
+pub struct Explored {
+    pub functions: Vec<FunctionReach>,
+    /// The functions that it calls in other contracts.
+    mocked: BTreeSet<String>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -59,7 +82,10 @@ impl<'a> Snapshot<'a> {
             vendored,
             earlier_remaps: None,
             context,
-            hazards: Memo::new(),
+            fingerprint: OnceLock::new(),
+            subject_keys: Memo::new(),
+            baselines: Memo::new(),
+            scenes: Memo::new(),
             effort,
         })
     }
@@ -67,13 +93,14 @@ impl<'a> Snapshot<'a> {
     /// The project as the user gave it.
     pub fn first(run: &'a Run<'a>, project: Project, effort: Effort) -> Result<Self, Error> {
         let snapshot = Self::new(run, project, effort)?;
+        run.given.get_or_init(|| snapshot.project.clone());
         let is_known =
             |name: &&String| snapshot.analysis.subjects.iter().any(|s| s.name.name == **name);
         match run.options.constructor_arguments.keys().find(|name| !is_known(name)) {
             Some(name) => Err(Error::Input(format!(
                 "--constructor-args: there is no deployable contract {name:?}"
             ))),
-            None => snapshot.find_in_workload().map(|()| snapshot),
+            None => Ok(snapshot),
         }
     }
 
@@ -103,6 +130,13 @@ impl<'a> Snapshot<'a> {
             self.target().is_some() || (!subject.is_mock && self.is_chosen(&subject.name.file))
         };
         self.analysis.subjects.indices().filter(listed).collect()
+    }
+
+    /// Whether a transaction of the workload runs the subject.
+    pub fn is_called(&self, subject: SubjectId) -> bool {
+        let called =
+            |replay: &Replay| self.target().is_some() || replay.calls(&self.subject(subject).name);
+        self.run.replay.get().is_some_and(called)
     }
 
     /// The subjects whose code a candidate may change, the best one to measure it on first: one that
@@ -151,6 +185,10 @@ impl<'a> Snapshot<'a> {
         input
     }
 
+    pub fn build(&self, subject: SubjectId, project: &Project) -> Result<Build, Failure> {
+        read_build(&self.run.compile(self.unit(subject), &self.input(subject, project))?, project)
+    }
+
     /// solc's output for a subject as it stands.
     pub fn output(&self, subject: SubjectId) -> Result<Value, Failure> {
         let output = self.run.compile(self.unit(subject), &self.input(subject, &self.project));
@@ -158,11 +196,48 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn baseline(&self, subject: SubjectId) -> Result<Arc<Baseline>, Failure> {
-        let explore = || self.explore(subject).map(Arc::new).map_err(Failure::of_the_original);
-        self.run.baselines.get(self.key(subject, ""), explore)
+        Ok(self.exploration(subject)?.0)
     }
 
-    fn explore(&self, subject: SubjectId) -> Result<Baseline, Failure> {
+    /// From the store if it is there, and so without a build.
+    pub fn explored(&self, subject: SubjectId) -> Result<Explored, Failure> {
+        self.run.store.get(self.subject_key(subject), || {
+            let (baseline, mocked) = self.exploration(subject)?;
+            Ok(Explored { functions: baseline.functions(), mocked })
+        })
+    }
+
+    fn exploration(&self, subject: SubjectId) -> Result<Exploration, Failure> {
+        self.baselines.get(subject, || self.explore(subject).map_err(Failure::of_the_original))
+    }
+
+    /// Names all that a subject's exploration depends on, other than its neighbours.
+    fn subject_key(&self, subject: SubjectId) -> B256 {
+        self.subject_keys.get(subject, || {
+            let (name, unit) = (&self.subject(subject).name, self.unit(subject));
+            let code =
+                (name, &unit.version, fingerprint::of_input(&self.input(subject, &self.project)));
+            let given = self.run.options.constructor_arguments.get(&name.name);
+            let arguments = (given, &self.project.deployment.constructor_arguments);
+            let world = (self.run.fork(unit), self.context().host(&name.name), self.effort);
+            let workload = self.run.workload_key().map(|key| (key, self.earlier_in(subject)));
+            keccak256(format!("explore {:?}", (code, arguments, world, workload)))
+        })
+    }
+
+    /// The subjects that may be deployed beside this one, since they have a function that it calls.
+    fn neighbours(&self, subject: SubjectId, mocked: &BTreeSet<String>) -> Vec<SubjectId> {
+        let answers = |&id: &SubjectId| {
+            let other = self.subject(id);
+            let tree = self.analysis.tree(other);
+            let mut entries = tree.entries(other.contract);
+            (id != subject && !other.is_mock && !other.is_base)
+                && entries.any(|entry| mocked.contains(tree.node(entry).name()))
+        };
+        self.analysis.subjects.indices().filter(answers).take(MAX_NEIGHBOURS).collect()
+    }
+
+    fn explore(&self, subject: SubjectId) -> Result<Exploration, Failure> {
         let (name, output) = (&self.subject(subject).name, self.output(subject)?);
         let build = read_build(&output, &self.project)?;
         self.run.in_time()?;
@@ -190,28 +265,47 @@ impl<'a> Snapshot<'a> {
             return Err(Failure::Original("its constructor refuses --constructor-args".into()));
         }
         let mocked = baseline.mocked_functions();
-        let answers = |&(id, other): &(SubjectId, &Subject)| {
-            let tree = self.analysis.tree(other);
-            (id != subject && !other.is_mock && !other.is_base)
-                && tree
-                    .entries(other.contract)
-                    .any(|entry| mocked.contains(tree.node(entry).name()))
-        };
-        for (id, other) in
-            self.analysis.subjects.iter_enumerated().filter(answers).take(MAX_NEIGHBOURS)
-        {
+        for id in self.neighbours(subject, &mocked) {
+            let (build, name) = (self.build(id, &self.project), &self.subject(id).name);
+            let added = build.and_then(|build| guarded(|| baseline.add_neighbour(&build, name)));
             // One that cannot be built or deployed stays a mock.
-            let build = self.output(id).and_then(|output| read_build(&output, &self.project));
-            let _ = build.and_then(|build| guarded(|| baseline.add_neighbour(&build, &other.name)));
+            if added == Err(Failure::OutOfTime) {
+                return Err(Failure::OutOfTime);
+            }
         }
-        Ok(baseline)
+        Ok((Arc::new(baseline), mocked))
     }
 
-    /// Names the work of `question` on a subject as it stands.
-    pub fn key(&self, subject: SubjectId, question: &str) -> B256 {
-        let (name, version) = (&self.subject(subject).name, &self.unit(subject).version);
-        let input = self.input(subject, &self.project).to_json();
-        keccak256(format!("{name} {version} {input} {question}"))
+    /// The remaps of earlier rounds, if those rounds changed the subject.
+    fn earlier_in(&self, subject: SubjectId) -> Option<&[Remap]> {
+        let differs = |given| self.input(subject, given) != self.input(subject, &self.project);
+        self.earlier_remaps.as_deref().filter(|_| self.run.given.get().is_none_or(differs))
+    }
+
+    /// `build` is the subject's as it stands.
+    fn scenes(&self, subject: SubjectId, build: impl FnOnce() -> Option<Build>) -> Arc<Scenes> {
+        let Some(replay) = self.run.replay.get() else { return Arc::default() };
+        let (id, earlier) = (&self.subject(subject).name, self.earlier_in(subject));
+        self.scenes.get(subject, || {
+            build()
+                .map_or_else(Arc::default, |build| Scenes::new(replay, id, &build, earlier).into())
+        })
+    }
+
+    /// The rewrite's state in each of the scenes that the subject was explored from.
+    pub fn carry(
+        &self,
+        subject: SubjectId,
+        rewrite: &Build,
+        remaps: &[Remap],
+    ) -> Vec<Option<State>> {
+        let Some(replay) = self.run.replay.get() else { return Vec::new() };
+        let scenes = self.scenes(subject, || self.build(subject, &self.project).ok());
+        scenes.carry(replay, rewrite, &self.with_earlier(remaps))
+    }
+
+    pub fn with_earlier(&self, remaps: &[Remap]) -> Vec<Remap> {
+        self.earlier_remaps.iter().flatten().chain(remaps).cloned().collect()
     }
 
     /// Builds a subject with these candidates, and runs it beside the original.
@@ -229,12 +323,6 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// Runs the workload with these candidates in the subjects. Nothing, without a workload.
-    pub fn replay_with(&self, subjects: &[SubjectId], with: &[&Candidate]) -> Option<Evidence> {
-        self.run.replay.get()?;
-        self.replay(subjects, &candidate::apply(&self.project, with)?, &candidate::remaps(with))
-    }
-
     /// No rewrite is built without being checked for hazards.
     pub fn compare_with(
         &self,
@@ -244,20 +332,24 @@ impl<'a> Snapshot<'a> {
         effort: Effort,
     ) -> Vec<Evidence> {
         let input = self.input(subject, rewritten);
-        let key = self.key(subject, &input.to_json());
+        let key = self.rewrite_key(rewritten, &input);
         let output =
             LazyCell::new(|| self.run.compile(self.unit(subject), &input).map_err(Failure::from));
         let output = || (*output).as_ref().map_err(Failure::clone);
         // The rewrite is built first, since another thread may be exploring the original.
         let unit = self.subject(subject).unit;
-        let hazards = match self.hazards.get(key, || self.hazards_in(unit, rewritten, output()?)) {
-            Ok(hazards) => hazards,
-            Err(failure) => {
-                // If the original does not build either, the rewrite is not to blame.
-                let of_original = self.output(subject).err();
-                return vec![self.evidence(subject, Err(of_original.unwrap_or(failure)))];
-            }
-        };
+        let hazards =
+            match self.stored_hazards(unit, key, || self.hazards_in(unit, rewritten, output()?)) {
+                Ok(hazards) => hazards,
+                Err(Failure::OutOfTime) => {
+                    return vec![self.evidence(subject, Err(Failure::OutOfTime))];
+                }
+                Err(failure) => {
+                    // If the original does not build either, the rewrite is not to blame.
+                    let of_original = self.output(subject).err();
+                    return vec![self.evidence(subject, Err(of_original.unwrap_or(failure)))];
+                }
+            };
         let (found, tree) = (self.subject(subject), self.analysis.tree(self.subject(subject)));
         let holds = |remap: &&Remap| {
             let mut bases = found.reach.deployed.iter().flat_map(|&contract| tree.bases(contract));
@@ -265,11 +357,21 @@ impl<'a> Snapshot<'a> {
         };
         let storage = StoragePolicy::Declared(remaps.iter().filter(holds).cloned().collect());
         let check = Check { calls: self.run.options.calls(), effort, storage };
-        let comparison = self.run.comparisons.get(keccak256(format!("{key} {check:?}")), || {
-            let (baseline, build) = (self.baseline(subject)?, read_build(output()?, rewritten)?);
-            self.run.in_time()?;
-            let states = self.carry(subject, &build, remaps);
-            guarded(|| baseline.check_from(&build, &check, &states)).map(Arc::new)
+        let comparison = self.explored(subject).and_then(|Explored { mocked, .. }| {
+            let deployed = [subject].into_iter().chain(self.neighbours(subject, &mocked));
+            let deployed = Vec::from_iter(deployed.map(|id| self.subject_key(id)));
+            let key = keccak256(format!("compare {:?}", (deployed, key, &check)));
+            let mut comparison = self.run.store.get(key, || {
+                let (baseline, build) =
+                    (self.baseline(subject)?, read_build(output()?, rewritten)?);
+                self.run.in_time()?;
+                let states = self.carry(subject, &build, remaps);
+                let mut comparison = guarded(|| baseline.check_from(&build, &check, &states))?;
+                self.renumber(lines_of(&mut comparison), rewritten, CodeLines::place_of);
+                Ok(comparison)
+            })?;
+            self.renumber(lines_of(&mut comparison), rewritten, CodeLines::line_at);
+            Ok(Arc::new(comparison))
         });
         let hazards = hazards.into_iter().map(Evidence::Hazard);
         hazards.chain([self.evidence(subject, comparison)]).collect()
@@ -281,13 +383,60 @@ impl<'a> Snapshot<'a> {
         let hazards = rewritten.and_then(|rewritten| {
             let settings = &rewritten.units[unit.index()];
             let input = rewritten.input(settings, files, outline());
-            self.hazards.get(keccak256(format!("{unit:?} {}", input.to_json())), || {
+            self.stored_hazards(unit, self.rewrite_key(&rewritten, &input), || {
                 self.hazards_in(unit, &rewritten, &self.run.compile(settings, &input)?)
             })
         });
         match hazards {
             Ok(hazards) => hazards.into_iter().map(Evidence::Hazard).collect(),
             Err(failure) => vec![Evidence::Failed { contract: files.join(", "), failure }],
+        }
+    }
+
+    /// Names an input that is made of `rewritten`, and which of its files differ from this project's.
+    fn rewrite_key(&self, rewritten: &Project, input: &Input) -> B256 {
+        let differs = |name: &&String| {
+            let [old, new] = [&self.project, rewritten].map(|side| side.files.get(*name));
+            old.map(|file| &file.text) != new.map(|file| &file.text)
+        };
+        let changed = Vec::from_iter(input.sources.keys().filter(differs));
+        keccak256(format!("{} {changed:?}", fingerprint::of_input(input)))
+    }
+
+    fn stored_hazards(
+        &self,
+        unit: UnitId,
+        rewrite_key: B256,
+        find: impl FnOnce() -> Result<Vec<Hazard>, Failure>,
+    ) -> Result<Vec<Hazard>, Failure> {
+        let project = &self.project;
+        let whole = self
+            .fingerprint
+            .get_or_init(|| fingerprint::of_project(project, fingerprint::of_source));
+        let renumber = |mut hazards: Vec<Hazard>, number| {
+            let lines = hazards.iter_mut().map(|one| (Side::Original, &*one.file, &mut one.line));
+            self.renumber(lines, project, number);
+            hazards
+        };
+        let key = keccak256(format!("hazards {whole} {unit:?} {rewrite_key}"));
+        let stored = self.run.store.get(key, || Ok(renumber(find()?, CodeLines::place_of)))?;
+        Ok(renumber(stored, CodeLines::line_at))
+    }
+
+    /// The store holds a line as its place among the lines of code, which no comment moves.
+    fn renumber<'l>(
+        &self,
+        lines: impl Iterator<Item = (Side, &'l str, &'l mut u32)>,
+        rewritten: &Project,
+        number: fn(&CodeLines, u32) -> u32,
+    ) {
+        let mut files = BTreeMap::new();
+        for (side, name, line) in lines {
+            let project = if side == Side::Original { &self.project } else { rewritten };
+            if let Some(file) = project.files.get(name) {
+                let known = files.entry((side, name)).or_insert_with(|| CodeLines::new(&file.text));
+                *line = number(known, *line);
+            }
         }
     }
 
@@ -339,6 +488,11 @@ impl<'a> Snapshot<'a> {
         };
         Some(Pin { contract: name.name.clone(), why })
     }
+}
+
+fn lines_of(comparison: &mut Comparison) -> impl Iterator<Item = (Side, &str, &mut u32)> {
+    let lines = comparison.ran.iter_mut().chain(&mut comparison.missed);
+    lines.map(|one| (one.side, &*one.file, &mut one.line))
 }
 
 /// What every build gives, besides bytecode.

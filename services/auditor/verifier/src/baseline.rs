@@ -7,6 +7,7 @@ use std::{
 
 use alloy_primitives::{Selector, U256};
 use gaswise_evm::{Scene, State, Status};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Build, Check, Comparison, ContractId, Delegation, Effort, Error, Options,
@@ -16,7 +17,7 @@ use crate::{
     one_off,
     program::{Entry, FunctionId, MAIN, Program, address_of},
     scenes,
-    search::{Corpus, Node, Search, Setup},
+    search::{Corpus, Node, NodeId, Search, Setup},
     step::Setting,
 };
 
@@ -43,7 +44,7 @@ pub struct Baseline {
 }
 
 /// How far the search got with a state-changing function.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FunctionReach {
     pub signature: String,
     /// Some sequence of transactions ran it to success. Seeded storage does not count.
@@ -271,7 +272,7 @@ fn sample(search: &mut Search<()>) {
         let end = search.spent + BASE_BUDGET / 4;
         for _ in 0..SAMPLE_TRIES {
             let states = [search.pick_state(), search.pick_state()];
-            let depth = |state: &Option<usize>| state.map(|node| search.corpus.nodes[node].depth);
+            let depth = |state: &Option<NodeId>| state.map(|node| search.corpus.nodes[node].depth);
             let state = states.into_iter().max_by_key(depth).flatten();
             let style = search.style(state, 0);
             let step = search.fresh_step(index, style);

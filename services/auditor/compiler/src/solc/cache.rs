@@ -1,36 +1,55 @@
-//! solc's outputs on disk, by input hash. A cache that cannot be read or written only costs time.
+//! Results on disk, by the hash of their input. A cache that cannot be read or written only costs time.
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, BufRead, BufReader, Write},
     path::PathBuf,
     sync::atomic::{AtomicUsize, Ordering},
     time::SystemTime,
 };
 
 use alloy_primitives::hex;
-use semver::Version;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-/// Past this size the entries that were used longest ago are removed.
-const MAX_BYTES: u64 = 512 << 20;
+/// The least that a file takes on disk.
+const BLOCK_BYTES: u64 = 4096;
 
 /// The size is checked on a process's first write, and once in this many after it.
 const WRITES_PER_CHECK: usize = 256;
 
 pub struct Cache {
     folder: PathBuf,
+    /// Past this size the entries that were used longest ago are removed.
+    max_bytes: u64,
     writes: AtomicUsize,
 }
 
 impl Cache {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, writes: AtomicUsize::new(0) }
+    pub fn new(folder: PathBuf, max_bytes: u64) -> Self {
+        Self { folder, max_bytes, writes: AtomicUsize::new(0) }
     }
 
-    pub fn key(version: &Version, input: &str) -> String {
-        hex::encode(Sha256::new().chain_update(version.to_string()).chain_update(input).finalize())
+    /// Names what this version of a program makes of an input.
+    pub fn key(version: &str, input: &str) -> String {
+        hex::encode(Sha256::new().chain_update(version).chain_update(input).finalize())
+    }
+
+    /// The hash of a file's content, which is read again only when the file may have changed.
+    pub fn hash_of(&self, file: File) -> io::Result<String> {
+        let key = Self::key("file", &identity(&file.metadata()?));
+        if let Some(hash) = self.get(&key).and_then(|hash| String::from_utf8(hash).ok()) {
+            return Ok(hash);
+        }
+        let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 20, file), Sha256::new());
+        while let bytes @ [_, ..] = reader.fill_buf()? {
+            hasher.update(bytes);
+            let count = bytes.len();
+            reader.consume(count);
+        }
+        let hash = hex::encode(hasher.finalize());
+        self.put(&key, hash.as_bytes());
+        Ok(hash)
     }
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
@@ -42,8 +61,8 @@ impl Cache {
     pub fn put(&self, key: &str, output: &[u8]) {
         let first = self.writes.fetch_add(1, Ordering::Relaxed).is_multiple_of(WRITES_PER_CHECK);
         let written = self.write(key, output);
-        if first && let Err(error) = written.and_then(|()| self.shrink_to(MAX_BYTES)) {
-            tracing::warn!("cannot cache builds in {}: {error}", self.folder.display());
+        if first && let Err(error) = written.and_then(|()| self.shrink()) {
+            tracing::warn!("cannot keep a cache in {}: {error}", self.folder.display());
         }
     }
 
@@ -56,7 +75,7 @@ impl Cache {
         Ok(())
     }
 
-    fn shrink_to(&self, max_bytes: u64) -> io::Result<()> {
+    fn shrink(&self) -> io::Result<()> {
         let mut entries: Vec<(SystemTime, u64, PathBuf)> = fs::read_dir(&self.folder)?
             .filter_map(|entry| {
                 let entry = entry.ok()?;
@@ -67,14 +86,26 @@ impl Cache {
         entries.sort_unstable();
         let mut kept = 0;
         for (_, bytes, path) in entries.into_iter().rev() {
-            kept += bytes;
-            if kept > max_bytes {
+            kept += bytes.next_multiple_of(BLOCK_BYTES);
+            if kept > self.max_bytes {
                 // Another process may have removed it first.
                 let _ = fs::remove_file(path);
             }
         }
         Ok(())
     }
+}
+
+/// Any write to a file changes it.
+#[cfg(unix)]
+fn identity(file: &fs::Metadata) -> String {
+    use std::os::unix::fs::MetadataExt;
+    format!("{:?}", (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+#[cfg(not(unix))]
+fn identity(file: &fs::Metadata) -> String {
+    format!("{:?}", (file.len(), file.created().ok(), file.modified().ok()))
 }
 
 #[cfg(test)]
@@ -84,21 +115,32 @@ mod tests {
     #[test]
     fn the_entry_used_longest_ago_goes_first() {
         let folder = tempfile::tempdir().unwrap();
-        let cache = Cache::new(folder.path().into());
+        let cache = Cache::new(folder.path().into(), BLOCK_BYTES);
         for key in ["used", "idle"] {
             cache.put(key, b"{}");
             let file = File::open(folder.path().join(key)).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }
         cache.get("used").unwrap();
-        cache.shrink_to(fs::metadata(folder.path().join("used")).unwrap().len()).unwrap();
+        cache.shrink().unwrap();
         assert_eq!((cache.get("used"), cache.get("idle")), (Some(b"{}".to_vec()), None));
+    }
+
+    #[test]
+    fn a_files_hash_follows_its_content() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().join("cache"), 1 << 20);
+        let [one, copy, other] = [("a", "1"), ("b", "1"), ("a", "22")].map(|(name, text)| {
+            fs::write(folder.path().join(name), text).unwrap();
+            cache.hash_of(File::open(folder.path().join(name)).unwrap()).unwrap()
+        });
+        assert!(one == copy && one != other);
     }
 
     #[test]
     fn a_damaged_entry_is_a_miss() {
         let folder = tempfile::tempdir().unwrap();
-        let cache = Cache::new(folder.path().into());
+        let cache = Cache::new(folder.path().into(), BLOCK_BYTES);
         cache.put("key", b"{\"bytecode\":\"6001\"}");
         let mut bytes = fs::read(folder.path().join("key")).unwrap();
         let middle = bytes.len() / 2;

@@ -7,7 +7,7 @@ mod node;
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     str::FromStr,
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
@@ -20,7 +20,8 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::{cache::Cache, install::Installed};
+pub use self::cache::Cache;
+use self::install::Installed;
 use crate::{Diagnostic, Error};
 
 /// JSON nested deeper than this is refused, which bounds the stack that an AST's readers need.
@@ -28,6 +29,8 @@ const MAX_DEPTH: usize = 3_000;
 
 /// The most memory that one compiler may take.
 const MAX_MEMORY_BYTES: u64 = 1_536 << 20;
+
+const MAX_CACHE_BYTES: u64 = 512 << 20;
 
 /// Where compilers may come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +64,7 @@ pub struct SolcConfig {
     pub source: SolcSource,
     /// Holds the compilers that gaswise installs.
     pub solc_dir: PathBuf,
-    /// Holds solc's outputs, by input hash.
+    /// Holds solc's outputs, and what audits found out about them.
     pub cache_dir: PathBuf,
     /// The base of the official builds, or a mirror of it.
     pub download_url: String,
@@ -109,7 +112,7 @@ pub struct Solc {
 impl Solc {
     pub fn new(config: SolcConfig) -> Self {
         Self {
-            cache: Cache::new(config.cache_dir.join("builds")),
+            cache: Cache::new(config.cache_dir.join("builds"), MAX_CACHE_BYTES),
             config,
             installed: Mutex::default(),
             workers: node::Pool::default(),
@@ -119,6 +122,10 @@ impl Solc {
 
     pub fn from_env() -> Self {
         Self::new(SolcConfig::from_env())
+    }
+
+    pub fn cache_dir(&self) -> &Path {
+        &self.config.cache_dir
     }
 
     /// How many times a compiler has run. An answer from the cache does not count.
@@ -139,7 +146,7 @@ impl Solc {
         deadline: Option<Instant>,
     ) -> Result<Value, Error> {
         let input = serde_json::to_string(input).map_err(|e| Error::Input(e.to_string()))?;
-        let key = Cache::key(version, &input);
+        let key = Cache::key(&version.to_string(), &input);
         if let Some(output) = self.cache.get(&key).and_then(|text| parse(version, &text).ok()) {
             return without_errors(output);
         }

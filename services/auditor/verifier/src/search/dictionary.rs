@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use alloy_primitives::{Address, U256};
+use gaswise_solidity::lexer;
 
 use crate::{
     actors,
@@ -11,11 +12,26 @@ use crate::{
 };
 
 const MAX_STRINGS: usize = 200;
+/// Longer source is a whole block or function, and its strings have instructions of their own.
+const MAX_SOURCE_BYTES: usize = 200;
 
 pub struct Dictionary {
     pub numbers: Vec<U256>,
     pub addresses: Vec<Address>,
     pub strings: Vec<String>,
+}
+
+/// Comments and layout do not count, so that they cannot change the course of a search.
+fn first_string(source: &str) -> Option<&str> {
+    let (mut bytes, mut first) = (0, None);
+    for token in lexer::code(source) {
+        bytes += token.text.len();
+        if bytes >= MAX_SOURCE_BYTES {
+            return None;
+        }
+        first = first.or_else(|| token.text.split('"').nth(1));
+    }
+    first
 }
 
 impl Dictionary {
@@ -26,8 +42,7 @@ impl Dictionary {
                 code.instructions.iter().filter(|i| program.sites.authored[i.site as usize])
             {
                 numbers.extend(code.constant(instruction));
-                let text = program.text(instruction).filter(|text| text.len() < 200);
-                strings.extend(text.and_then(|text| text.split('"').nth(1)));
+                strings.extend(program.text(instruction).and_then(first_string));
             }
         }
         for function in &program.functions {

@@ -40,6 +40,17 @@ impl FoundryConfig {
         Some(Self { decides_via_ir, ..self })
     }
 
+    /// The width that `forge fmt` wraps code at.
+    pub fn line_length(&self) -> usize {
+        const DEFAULT: usize = 120;
+        let root = toml::from_str::<toml::Value>(&self.text).ok();
+        let in_profile = |name: &str| root.as_ref()?.get("profile")?.get(name);
+        let mut tables =
+            [in_profile(&self.profile), in_profile("default"), root.as_ref()].into_iter();
+        let length = tables.find_map(|table| table?.get("fmt")?.get("line_length")?.as_integer());
+        length.and_then(|length| length.try_into().ok()).unwrap_or(DEFAULT)
+    }
+
     /// The bytes that a finding about the optimizer points to.
     pub fn optimizer_span(&self) -> Range<usize> {
         let keys = ["optimizer_runs", "optimizer"];
