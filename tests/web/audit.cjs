@@ -161,3 +161,26 @@ test("a report on nothing does not pass for a clean one", () =>
     await card.getByText(/No contract in this source|The audit failed/).waitFor();
     assert.doesNotMatch(await card.innerText(), /No findings/);
   }));
+
+test("each finding says how far it was proved", () =>
+  visit(`${SERVER}/#contracts`, PHONE, async (page) => {
+    const { contracts } = await (await fetch(`${SERVER}/v1/contracts?state=done`)).json();
+    const path = `contracts/1337/${contracts[0].address}`;
+    const json = await (await fetch(`${SERVER}/v1/${path}`)).json();
+    const results = ["proved", "bounded", "unknown"];
+    json.report.findings = results.map((result) => ({
+      ...json.report.findings[0],
+      proof: { result, detail: `the <b>detail</b> of ${result}` },
+    }));
+    await page.route(/v1\/contracts\/1337/, (route) => route.fulfill({ json }));
+    await page.goto(`${SERVER}/#${path}`);
+    await page.getByText("The <b>detail</b> of bounded").waitFor();
+    assert.deepEqual(await page.locator("summary .badge:last-child").allInnerTexts(), [
+      "Proved",
+      "Proved up to a bound",
+      "Not proved",
+    ]);
+    await pressByKeyboard(page, "summary:has-text('Not proved')");
+    await page.getByText("The <b>detail</b> of unknown").waitFor();
+    await inspect(page, "proofs-phone");
+  }));

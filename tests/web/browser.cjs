@@ -98,4 +98,16 @@ async function clipboard(page) {
   return page.evaluate("navigator.clipboard.readText()");
 }
 
-module.exports = { PHONE, clipboard, inspect, pressByKeyboard, visit };
+/** Calls the node at ANVIL. @param {string} method @param {unknown[]} params */
+async function askNode(method, ...params) {
+  const answer = await fetch(String(process.env.ANVIL), {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
+  });
+  const { result, error } = await answer.json();
+  assert.equal(error, undefined);
+  return result;
+}
+
+module.exports = { PHONE, askNode, clipboard, inspect, pressByKeyboard, visit };

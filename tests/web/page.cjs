@@ -49,8 +49,11 @@ test("by keyboard alone, a pasted contract yields a report with diffs and gas", 
     assert.match(text, /Verified · saves [\d,]+ gas/);
     assert.match(text, /credit\(address\[\]\)\s+[\d,]+\s+[\d,]+\s+−[\d,]+/);
     await inspect(page, "audit");
-    await pressByKeyboard(page, "#audit-report > details > summary");
-    assert.equal(await page.locator("#audit-report > details").first().getAttribute("open"), null);
+    await pressByKeyboard(page, "#audit-report summary:has(.badge)");
+    assert.equal(
+      await page.locator("#audit-report details:has(.badge)").first().getAttribute("open"),
+      null,
+    );
     await page.reload();
     await page.getByRole("heading", { name: "Payroll" }).waitFor();
   }));
@@ -104,6 +107,8 @@ for (const [screen, options] of SCREENS) {
     visit(SERVER, options, async (page) => {
       await page.locator("#scoreboard table").waitFor();
       await inspect(page, `timing-${screen}`);
+      await page.getByRole("link", { name: "Relay" }).click();
+      await page.getByText("The relay is off").waitFor();
       await page.getByRole("link", { name: "Deployments" }).click();
       await page.locator("#feed a", { hasText: "Done" }).last().click();
       await page.locator("#contract .added").first().waitFor();

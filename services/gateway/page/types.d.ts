@@ -7,6 +7,7 @@ type Plot = import("uplot");
 /** What an element may hold. Strings are always text, and empty values are left out. */
 type Content = Node | string | false | null | undefined;
 type Tone = "good" | "warn" | "bad" | "";
+type Cell = string | Node | [string, Tone];
 
 /** What the URL's fragment says. */
 type Place = { view: string; path: string[]; filters: Record<string, string> };

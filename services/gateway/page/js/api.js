@@ -5,7 +5,7 @@ import { sentence } from "./format.js";
 import { recall, remember } from "./storage.js";
 
 /** @typedef {Record<string, string | number | undefined>} Query */
-/** @typedef {{query?: Query, body?: string, timeoutMs?: number}} Options A body makes it a POST. */
+/** @typedef {{query?: Query, body?: string, method?: string, timeoutMs?: number}} Options A body makes it a POST. */
 
 const TIMEOUT_MS = 8_000;
 
@@ -47,7 +47,7 @@ function askForToken(refused) {
  * a proxy gives it.
  * @param {string} path @param {Options} [options]
  */
-async function request(path, { query = {}, body, timeoutMs = TIMEOUT_MS } = {}) {
+async function request(path, { query = {}, body, method, timeoutMs = TIMEOUT_MS } = {}) {
   const url = new URL(path, document.baseURI);
   for (const [name, value] of Object.entries(query)) {
     if (value !== undefined && value !== "") url.searchParams.set(name, String(value));
@@ -55,7 +55,7 @@ async function request(path, { query = {}, body, timeoutMs = TIMEOUT_MS } = {}) 
   for (;;) {
     const token = recall("bearer");
     const response = await fetch(url, {
-      method: body === undefined ? "GET" : "POST",
+      method: method ?? (body === undefined ? "GET" : "POST"),
       headers: token ? { authorization: `Bearer ${token}` } : {},
       body,
       signal: AbortSignal.timeout(timeoutMs),

@@ -2,8 +2,9 @@
 
 import { call } from "./api.js";
 import { badge, byId, el, failure, fill, notice } from "./dom.js";
-import { count, whole } from "./format.js";
+import { count, short, whole } from "./format.js";
 import { followReport } from "./outcome.js";
+import { firstPage, pageLinks } from "./paging.js";
 import { poll } from "./poll.js";
 import { go, link } from "./url.js";
 
@@ -57,19 +58,10 @@ function row(contract) {
     { href: link({ path }), "aria-current": key === chosen.toLowerCase() ? "true" : "" },
     el("strong", "", name ?? "Unnamed contract"),
     badge(...STATES[state]),
-    el("span", "hint", `${address.slice(0, 6)}…${address.slice(-4)} · block\u00a0${whole(block)}`),
+    el("span", "hint", `${short(address)} · block\u00a0${whole(block)}`),
     el("span", "hint", worth(contract)),
   );
   return el("li", { "data-key": key }, anchor);
-}
-
-/** A filtered page may be empty, and still not be the last. @param {import("./api.js").Query} query @returns {Promise<Schemas["ContractPage"]>} */
-async function firstPage(query) {
-  /** @type {Schemas["ContractPage"]} */
-  const page = await call("v1/contracts", { query });
-  return page.contracts.length === 0 && page.next
-    ? firstPage({ ...query, cursor: page.next })
-    : page;
 }
 
 /** Known only where the resolver runs in the gateway's process. @returns {Promise<string | undefined>} */
@@ -82,7 +74,8 @@ const explorerTrouble = () =>
 /** @param {Place["filters"]} filters @param {AbortSignal} signal */
 async function refresh({ state, sort, cursor }, signal) {
   const chain_id = chain.hidden ? "" : chain.value;
-  const { contracts, next } = await firstPage({ chain_id, state, sort, cursor });
+  /** @type {Schemas["ContractPage"]} */
+  const { contracts, next } = await firstPage("contracts", { chain_id, state, sort, cursor });
   const explorers = contracts.some((one) => one.state === "no-source") && (await explorerTrouble());
   if (signal.aborted) return;
   listedChain = contracts[0]?.chain_id ?? listedChain;
@@ -99,13 +92,7 @@ async function refresh({ state, sort, cursor }, signal) {
       : sort === "saving" && el("p", "hint", ranking),
   );
   fill(feed, ...contracts.map(row));
-  const pageLink = (/** @type {string} */ text, cursor = "") =>
-    el("a", { href: link({ filters: { cursor } }), "data-key": text }, text);
-  fill(
-    byId("feed-pages", HTMLElement),
-    cursor && pageLink("First page"),
-    next && pageLink("Next page", next),
-  );
+  fill(byId("feed-pages", HTMLElement), ...pageLinks(cursor, next));
   const query = String([chain_id, state, sort, cursor]);
   if (query !== listed) feed.scrollTop = 0;
   listed = query;

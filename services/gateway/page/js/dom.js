@@ -78,6 +78,14 @@ function update(old, node) {
   }
 }
 
+/** Text in which backticks mark code. @param {string} text */
+export const prose = (text) =>
+  el(
+    "span",
+    "",
+    ...text.split("`").map((part, index) => (index % 2 ? el("code", "", part) : part)),
+  );
+
 /** @param {Content[]} items */
 export const list = (items) => el("ul", "", ...items.map((item) => el("li", "", item)));
 
@@ -98,10 +106,10 @@ export function failure(title, error) {
 export const figure = (name, value, tone = "") =>
   el("div", "", el("dt", "", name), el("dd", tone, value));
 
-/** @param {string} label @param {string[]} headings @param {(string | [string, Tone])[][]} rows */
+/** @param {string} label @param {string[]} headings @param {Cell[][]} rows */
 export function table(label, headings, rows) {
-  const cell = (/** @type {string | [string, Tone]} */ value) =>
-    typeof value === "string" ? el("td", "", value) : el("td", value[1], value[0]);
+  const cell = (/** @type {Cell} */ value) =>
+    Array.isArray(value) ? el("td", value[1], value[0]) : el("td", "", value);
   const head = el(
     "thead",
     "",

@@ -9,16 +9,20 @@ import { takeaway } from "./takeaway.js";
 export const CONSENTS = {
   layout: {
     choice: "Let storage move",
-    risk: "Storage slots move, or nothing may delegate to the contract, so the result must never go behind a proxy that is in use.",
+    risk: "Storage slots move, or the edit assumes that nothing delegates to the contract. Never put the result behind a proxy that is in use.",
   },
   settings: {
     choice: "Let settings change",
-    risk: "The compiler's settings change. Via IR, where two operands both fail, the error may be the other one's.",
+    risk: "The compiler's settings change. With via-IR, if two operands of one expression would both revert, the error may come from the other.",
   },
   tradeoff: { choice: "Accept trade-offs", risk: "Some calls cost more, so that the total falls." },
   model: {
     choice: "Accept a model's edits",
     risk: "A language model wrote the code, so read it first.",
+  },
+  vendored: {
+    choice: "Edit bundled libraries",
+    risk: "A copy of a library changes, so it no longer matches the release that was audited.",
   },
 };
 

@@ -18,11 +18,20 @@ export function gwei(wei) {
   return `${digits.slice(0, -9)}.${digits.slice(-9)}`.replace(/\.?0*$/, "");
 }
 
+/** @param {string} wei May be negative. */
+export const eth = (wei) => `${fee(Number(wei) / 1e18).replace("-", "−")} ETH`;
+
+/** An address or a hash, by its two ends. @param {string} hex */
+export const short = (hex) => `${hex.slice(0, 6)}…${hex.slice(-4)}`;
+
 /** @param {number} number @param {string} noun */
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @param {number} ms */
 export const time = (ms) => new Date(ms).toLocaleTimeString();
+
+/** @param {number} ms */
+export const dateAndTime = (ms) => new Date(ms).toLocaleString();
 
 /** @param {string} text */
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);

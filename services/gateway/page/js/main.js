@@ -4,12 +4,14 @@ import { showAudit } from "./audit.js";
 import { showDeployments } from "./deployments.js";
 import { byId } from "./dom.js";
 import { showPatterns } from "./patterns.js";
+import { showRelay } from "./relay.js";
 import { followAdvice } from "./timing.js";
 import { here, saveSettings } from "./url.js";
 
 /** Advice is followed on every view, for the header and the clock. @type {Map<string, View>} */
 const VIEWS = new Map([
   ["timing", () => {}],
+  ["relay", showRelay],
   ["contracts", showDeployments],
   ["audit", showAudit],
   ["patterns", showPatterns],

@@ -2,7 +2,7 @@
 
 import { ApiError, call } from "./api.js";
 import { el, failure, fill, notice } from "./dom.js";
-import { sentence } from "./format.js";
+import { eth, sentence, whole } from "./format.js";
 import { poll } from "./poll.js";
 import { showReport } from "./report.js";
 
@@ -38,6 +38,15 @@ function outcome({ state, report, reason, outdated }, subject) {
   }
 }
 
+/** The saving on real traffic, and the first note, which explains it. @param {Schemas["Report"] | null} [report] */
+function takeSaving(report) {
+  if (!report?.saving) return undefined;
+  const { gas_per_day: gas, wei_per_day: wei } = report.saving;
+  report.saving = null;
+  const title = `${whole(gas)} gas (${eth(wei)}) a day on real traffic`;
+  return notice(gas > 0 ? "good" : "", title, report.notes?.shift());
+}
+
 /**
  * A contract is followed even once its audit is done, since a reorg or an upgrade may withdraw it.
  * @template {Schemas["AuditStatus"] | Schemas["ContractStatus"]} Status
@@ -46,19 +55,21 @@ function outcome({ state, report, reason, outdated }, subject) {
  */
 export function followReport(card, subject, signal, heading) {
   const trouble = el("div", { role: "status" }, notice("loading", "Loading"));
+  const [top, body] = [el("div", "contents"), el("div", "contents")];
   let shown = "";
-  card.replaceChildren(trouble);
+  card.replaceChildren(trouble, top, body);
   poll(signal, PAUSE_MS, async () => {
     try {
       /** @type {Status} */
       const status = await call(subject.path, { timeoutMs: 60_000 });
       if (signal.aborted) return;
       fill(trouble);
-      // Building it anew would close what the reader has opened.
-      if (shown !== JSON.stringify(status)) {
-        const parts = [trouble, heading(status), ...outcome(status, subject)];
-        card.replaceChildren(...parts.filter((part) => part instanceof Node));
-        shown = JSON.stringify(status);
+      // Usage and saving change with each block. Rebuilding the rest would close what is open in it.
+      fill(top, heading(status), takeSaving(status.report));
+      const rest = JSON.stringify([status.state, status.reason, status.outdated, status.report]);
+      if (shown !== rest) {
+        body.replaceChildren(...outcome(status, subject).filter((part) => part instanceof Node));
+        shown = rest;
       }
       if (status.state === "done" && !("address" in status)) return "final";
     } catch (error) {

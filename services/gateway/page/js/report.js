@@ -1,11 +1,19 @@
 // An audit's report: its totals, and each finding with its diff and gas.
 
-import { badge, code, diff, disclosure, el, figure, list, notice, table } from "./dom.js";
+import { badge, code, diff, disclosure, el, figure, list, notice, prose, table } from "./dom.js";
 import { CONSENTS, fixPanel } from "./fix.js";
-import { count, percent, signed, toneOf, whole, words } from "./format.js";
+import { count, percent, sentence, signed, toneOf, whole, words } from "./format.js";
+import { showProfile } from "./profile.js";
 import { takeaway } from "./takeaway.js";
 
 const OPEN_FINDINGS = 2;
+
+/** @type {Record<Schemas["ProofResult"], [Tone, string]>} */
+const PROOFS = {
+  proved: ["good", "Proved"],
+  bounded: ["", "Proved up to a bound"],
+  unknown: ["warn", "Not proved"],
+};
 
 /** @param {number[]} numbers */
 function sum(numbers) {
@@ -31,7 +39,7 @@ function gasTable(gas) {
   const changed = gas.calls.filter((call) => call.before !== call.after);
   const rows = [{ function: "Deployment", ...gas.deploy }, ...changed].map(
     ({ function: name, before, after }) => {
-      /** @type {[string, Tone]} */
+      /** @type {Cell} */
       const change = [signed(after - before), toneOf(before - after)];
       return [name, whole(before), whole(after), change];
     },
@@ -41,17 +49,14 @@ function gasTable(gas) {
 
 /** @param {Schemas["Finding"]} finding */
 function evidence(finding) {
-  const { gas, break_even_calls: even } = finding;
+  const { gas, proof, break_even_calls: even } = finding;
   const repeated = gas?.calls.filter((call) => !call.once) ?? [];
   const side = sum(repeated.map((call) => call.before - call.after)) > 0 ? "from" : "up to";
   const needs = finding.needs.map((need) => CONSENTS[need].risk).join(" ");
   return [
-    el(
-      "p",
-      "",
-      ...finding.message.split("`").map((part, index) => (index % 2 ? el("code", "", part) : part)),
-    ),
-    finding.reason && notice("", `Why it is ${finding.status}`, finding.reason),
+    el("p", "", prose(sentence(finding.message))),
+    finding.reason && notice("", `Why it is ${finding.status}`, prose(sentence(finding.reason))),
+    proof && notice(...PROOFS[proof.result], prose(sentence(proof.detail))),
     needs && notice("warn", "It needs your consent", needs),
     finding.diff ? diff(finding.diff) : finding.excerpt && code(finding.excerpt.text.trim()),
     finding.status === "verified" &&
@@ -76,16 +81,17 @@ function evidence(finding) {
 
 /** @param {Schemas["Finding"]} finding @param {number} index */
 function entry(finding, index) {
-  const { status, gas } = finding;
+  const { status, gas, proof } = finding;
   const verdict =
     status === "verified"
       ? badge("good", gas ? `Verified · saves ${whole(gas.saving)} gas` : "Verified")
       : badge(status === "rejected" ? "bad" : "warn", words(status));
+  const proved = status === "verified" && proof && badge(...PROOFS[proof.result]);
   const name = [finding.contract, finding.function].filter(Boolean).join(".");
   const place = [name, `${finding.file}:${finding.line}`].filter(Boolean).join(" · ");
   const details = disclosure(
     [
-      el("span", "badges", el("strong", "", words(finding.rule)), verdict),
+      el("span", "badges", el("strong", "", words(finding.rule)), verdict, proved),
       el("span", "hint", place),
     ],
     () => evidence(finding),
@@ -95,7 +101,7 @@ function entry(finding, index) {
 }
 
 /** @param {Schemas["Report"]} report */
-function caveats({ contracts, notes = [], saving, models, summary: { below_min_saving: slight } }) {
+function caveats({ contracts, notes = [], models, summary: { below_min_saving: slight } }) {
   const ofContracts = contracts.flatMap(
     ({ name, outcome, reason, code_match, not_exercised = [] }) => [
       reason && `${name} ${outcome === "failed" ? "failed" : "was skipped"}: ${reason}.`,
@@ -107,9 +113,9 @@ function caveats({ contracts, notes = [], saving, models, summary: { below_min_s
   const all = [
     ...ofContracts,
     slight > 0 && `Left out for saving too little: ${count(slight, "finding")}.`,
-    ...notes.slice(saving ? 1 : 0),
+    ...notes,
     ...(models?.failures ?? []),
-  ].filter(Boolean);
+  ].flatMap((text) => (text ? prose(text) : []));
   return all.length > 0 && notice("", "Good to know", list(all));
 }
 
@@ -151,14 +157,9 @@ export function showReport(report, subject) {
           : `An estimate from made-up calls: all verified edits together, over one deployment and ${whole(calls)} calls of ${gas.measured_on}. `),
       kept && `Without those that move storage, ${whole(kept.saving)} gas. `,
       built &&
-        `Built with solc ${built.compiler}, and run under ${built.fork} rules. This is testing, not proof.`,
+        `Built with solc ${built.compiler}, and run under ${built.fork} rules. A verified edit was tested against the original; only one marked as proved was also proved.`,
     ),
-    report.saving &&
-      notice(
-        "good",
-        `${whole(report.saving.gas_per_day)} gas a day on real traffic`,
-        report.notes?.[0],
-      ),
+    report.profile && showProfile(report.profile, findings),
     findings.length === 0 && withoutFindings(report),
     subject && verified > 0 && fixPanel(report.patches ?? [], subject.sent),
     ...findings.map(entry),

@@ -5,7 +5,7 @@ import { duration, percent, policyName, toneOf, whole } from "./format.js";
 
 const HEADINGS = ["Policy", "Requests", "Saved", "Beyond rank", "Mean wait", "Paid more", "Late"];
 
-/** @param {Schemas["Score"]} score @returns {(string | [string, Tone])[]} */
+/** @param {Schemas["Score"]} score @returns {Cell[]} */
 const row = (score) => [
   policyName(score.policy),
   whole(score.requests),
