@@ -1,4 +1,4 @@
-//! Accepts connections, and ends those that hold a file and do nothing with it.
+//! Accepts connections, and closes idle ones, which each hold a file descriptor.
 
 use std::{
     collections::BTreeMap,
@@ -45,7 +45,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
-/// What a connection is doing. When there is no room, the least of these is closed.
+/// What a connection is doing. At the limit, the one that sorts first is closed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Activity {
     WaitingForClient(Instant),
@@ -112,7 +112,7 @@ pub async fn serve(listener: TcpListener, router: Router, shutdown: Shutdown) {
     let _ = timeout(STOP_GRACE, graceful.shutdown()).await;
 }
 
-/// Half of the process's files, so that stores, brokers and audits always have theirs.
+/// Half of the process's file descriptors, so that stores, brokers and audits always have theirs.
 fn connection_limit() -> usize {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(2 * MAX_CONNECTIONS);

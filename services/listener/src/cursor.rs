@@ -12,7 +12,7 @@ use gaswise_schemas::{
 use gaswise_store::{Database, Json, Store, heed::types::Str};
 use serde::{Deserialize, Serialize};
 
-use crate::rivals::Stamps;
+use crate::second_listener::OwnHeaders;
 
 const FORMAT_VERSION: u32 = 1;
 /// The deepest reorg that is repaired: hashes and creations are kept this far back.
@@ -81,7 +81,7 @@ struct Checkpoint {
 #[derive(Clone)]
 pub struct CursorStore {
     pub(crate) chain_id: u64,
-    pub(crate) stamps: Stamps,
+    pub(crate) own_headers: OwnHeaders,
     store: Store,
     checkpoints: Database<Str, Json<Checkpoint>>,
     spent: Database<Str, Json<Spent>>,
@@ -94,7 +94,7 @@ impl CursorStore {
         crate::metrics::start_counters(chain_id);
         Ok(Self {
             chain_id,
-            stamps: Stamps::default(),
+            own_headers: OwnHeaders::default(),
             checkpoints: store.table("checkpoint")?,
             spent: store.table("spent")?,
             store,
@@ -125,7 +125,7 @@ impl CursorStore {
         if self.store.pinned(GENESIS)?.is_some() { Ok(()) } else { self.check_genesis(node) }
     }
 
-    /// Tells a development chain that was started afresh from a node that is far behind. Not
+    /// Tells a development chain that was started from scratch from a node that is far behind. Not
     /// every node has block 0.
     pub(crate) fn check_genesis(&self, node: &Node) -> Result<(), StageError> {
         let Ok(hash) = node.genesis_hash() else { return Ok(()) };

@@ -202,7 +202,7 @@ impl HeadFollower<'_> {
         }
     }
 
-    /// `block` is of the new branch.
+    /// `block` is on the new branch.
     fn roll_back(&mut self, block: &NodeHeader) -> Result<Progress, StageError> {
         let to_block = common_ancestor(&self.cursor, self.store, self.node, block)?;
         let dropped = self.cursor.tip.unwrap_or(0).saturating_sub(to_block);
@@ -213,7 +213,7 @@ impl HeadFollower<'_> {
         Ok(Progress::Behind)
     }
 
-    /// The fee history before the first real header, which gives the advisor a start at once.
+    /// The fee history before the first real header, so that the advisor can fit at once.
     fn history_before(&self, first: &NodeHeader, head: u64) -> Result<Vec<Header>, StageError> {
         let (first, tip) = (first.row.number, self.cursor.tip);
         let missing = first.saturating_sub(tip.map_or(0, |tip| tip + 1));
@@ -287,7 +287,7 @@ impl HeadFollower<'_> {
     }
 
     fn publish(&mut self, events: Vec<BlockEvent>) -> Result<(), StageError> {
-        self.store.stamps.note(&events);
+        self.store.own_headers.note(&events);
         self.context.publish(&events.iter().map(Message::of).collect::<Vec<_>>())?;
         events.iter().for_each(|event| self.cursor.apply(event));
         if let Some(BlockEvent::Header(header)) = events.last() {

@@ -9,7 +9,7 @@ mod heads;
 mod metrics;
 mod reorg;
 mod replay;
-mod rivals;
+mod second_listener;
 
 pub use backfill::backfill;
 pub use cursor::CursorStore;
@@ -22,9 +22,9 @@ use gaswise_schemas::{
 };
 pub use heads::{HeadOptions, follow_heads};
 pub use replay::replay;
-pub use rivals::watch_for_rivals;
+pub use second_listener::watch_for_second_listener;
 
-/// A node's failure passes, whatever its cause: the operator mends the node, not the listener.
+/// Every failure of a node is transient, since it can be fixed without restarting the listener.
 fn transient(error: NodeError) -> StageError {
     StageError::Transient(error.to_string())
 }

@@ -9,7 +9,7 @@ use crate::{
     transient,
 };
 
-/// The newest published block that is still on the chain of `block`, which is of the new branch.
+/// The newest published block that is still on the chain of `block`, which is on the new branch.
 pub fn common_ancestor(
     cursor: &Cursor,
     store: &CursorStore,

@@ -51,7 +51,7 @@ pub fn replay(
     Ok(())
 }
 
-/// The next row says it; before a gap and at the end, the rule that the rows so far obey does.
+/// From the next row. Before a gap and at the end, from the fee rule of the rows so far.
 fn next_base_fee(rows: &[BlockRow], index: usize) -> Wei {
     let row = &rows[index];
     let stated = rows

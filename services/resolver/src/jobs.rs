@@ -15,7 +15,7 @@ use gaswise_store::{
 
 use crate::{
     ResolverOptions,
-    agenda::{Agenda, SECOND_LANE},
+    fair_queue::{FairQueue, RETRY_LANE},
     metrics::METRICS,
     samples::Samples,
 };
@@ -33,7 +33,7 @@ pub struct Jobs {
     pub samples: Samples,
     chain: String,
     window: u64,
-    agenda: Agenda,
+    queue: FairQueue,
     /// Each job that is not finished for good, as it goes onto the topic.
     values: Database<Str, Bytes>,
     sent_at_ms: Database<Str, Number>,
@@ -48,7 +48,7 @@ impl Jobs {
             samples: Samples::open(store)?,
             chain: options.chain_id.to_string(),
             window: options.audit_window.get() as u64,
-            agenda: Agenda::open(store, "jobs")?,
+            queue: FairQueue::open(store, "jobs")?,
             values: store.table("job-values")?,
             sent_at_ms: store.table("jobs-sent")?,
             failures: store.table("job-failures")?,
@@ -87,18 +87,18 @@ impl Jobs {
 
     /// Whether less than a window's worth of jobs is waiting.
     pub fn has_slack(&self, txn: &RoTxn) -> Result<bool, StageError> {
-        Ok(self.agenda.ready(txn)? < self.window)
+        Ok(self.queue.ready(txn)? < self.window)
     }
 
     pub fn is_full(&self, txn: &RoTxn) -> Result<bool, StageError> {
-        Ok(self.agenda.ready(txn)? >= MAX_WAITING)
+        Ok(self.queue.ready(txn)? >= MAX_WAITING)
     }
 
     pub fn add(&self, txn: &mut RwTxn, deployer: Address, job: &Message) -> Result<(), StageError> {
         if self.done.get(txn, &job.key)? < Some(ENGINE_VERSION.into())
             && self.values.get_or_put(txn, &job.key, &job.value)?.is_none()
         {
-            self.agenda.push(txn, deployer, job.key.as_bytes())?;
+            self.queue.push(txn, deployer, job.key.as_bytes())?;
         }
         Ok(())
     }
@@ -126,14 +126,14 @@ impl Jobs {
         }
         let failures = self.failures.get(txn, id)?.unwrap_or(0);
         let Some(pause_ms) = RETRIES_MS.get(failures as usize) else {
-            // This engine cannot better an older report, so it is not asked again.
+            // This engine cannot improve on the older report, so it is not asked again.
             if self.done.get(txn, id)?.is_some() {
                 self.finished(txn, id, ENGINE_VERSION)?;
             }
             return self.forget(txn, id);
         };
         self.failures.put(txn, id, &(failures + 1))?;
-        Ok(self.agenda.put_off(txn, now_ms + pause_ms, id.as_bytes())?)
+        Ok(self.queue.postpone(txn, now_ms + pause_ms, id.as_bytes())?)
     }
 
     fn forget(&self, txn: &mut RwTxn, id: &str) -> Result<(), StageError> {
@@ -153,12 +153,12 @@ impl Jobs {
             tracing::warn!("audit job {id} has had no report for two days");
             self.failed(&mut step.txn, &id, now_ms)?;
         }
-        for id in self.agenda.take_due(&mut step.txn, now_ms)? {
-            self.agenda.push(&mut step.txn, SECOND_LANE, &id)?;
+        for id in self.queue.take_due(&mut step.txn, now_ms)? {
+            self.queue.push(&mut step.txn, RETRY_LANE, &id)?;
         }
         while self.sent_at_ms.len(&step.txn)? < self.window {
-            let Some(ticket) = self.agenda.tickets(&step.txn)?.next().transpose()? else { break };
-            self.agenda.remove(&mut step.txn, &ticket)?;
+            let Some(ticket) = self.queue.tickets(&step.txn)?.next().transpose()? else { break };
+            self.queue.remove(&mut step.txn, &ticket)?;
             let key = String::from_utf8_lossy(ticket.item()).into_owned();
             if let Some(value) = self.values.get(&step.txn, &key)?.map(<[u8]>::to_vec) {
                 self.sent_at_ms.put(&mut step.txn, &key, &now_ms)?;
@@ -168,7 +168,7 @@ impl Jobs {
         METRICS
             .waiting
             .with_label_values(&[&self.chain, "jobs"])
-            .set(self.agenda.ready(&step.txn)? as i64);
+            .set(self.queue.ready(&step.txn)? as i64);
         Ok(())
     }
 }

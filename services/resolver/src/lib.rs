@@ -2,8 +2,8 @@
 //!
 //! It calls no node, and knows nothing of what an audit does.
 
-mod agenda;
-mod earlier;
+mod earlier_audits;
+mod fair_queue;
 mod jobs;
 mod lookups;
 mod metrics;
@@ -13,9 +13,9 @@ mod samples;
 
 use std::{num::NonZeroUsize, path::Path, time::Duration};
 
-use agenda::SECOND_LANE;
 use alloy_primitives::{Address, B256, Bytes};
-use earlier::Earlier;
+use earlier_audits::EarlierAudits;
+use fair_queue::RETRY_LANE;
 use gaswise_bus::{Context, Health, Message, Record, Stage, StageError, Step, now_ms};
 use gaswise_explorer::{Explorers, Resolution, Verdict};
 use gaswise_schemas::{
@@ -45,7 +45,7 @@ pub struct ResolverOptions {
 pub struct Resolver {
     chain_id: u64,
     registry: Registry,
-    earlier: Earlier,
+    earlier: EarlierAudits,
     lookups: Lookups,
     jobs: Jobs,
     renewal: Renewal,
@@ -64,7 +64,7 @@ impl Resolver {
         let resolver = Self {
             chain_id: options.chain_id,
             registry: Registry::open(&store)?,
-            earlier: Earlier::open(&store)?,
+            earlier: EarlierAudits::open(&store)?,
             jobs: Jobs::open(&store, &options)?,
             renewal: Renewal::default(),
             lookups: Lookups::open(&store, options, explorers, health)?,
@@ -98,11 +98,11 @@ impl Resolver {
         self.jobs.samples.add(txn, family, sample)?;
         // A family without an audit has its source on the schedule already.
         let Some(audit) = self.registry.audit(txn, family)? else { return Ok(()) };
-        let wanted = Wanted::new(audit.source_address, family, SECOND_LANE, Bytes::new());
+        let wanted = Wanted::new(audit.source_address, family, RETRY_LANE, Bytes::new());
         self.lookups.want(txn, wanted, false)
     }
 
-    /// Makes jobs of a family's samples, but for those that were taken of other code.
+    /// Makes jobs of a family's samples, except those that were taken while the contract ran other code.
     fn audit_samples(
         &self,
         family: B256,
@@ -113,7 +113,7 @@ impl Resolver {
             let address = sample.of.address;
             if sample.of.shared_job_id == shared.id {
                 match samples::job_for(sample, &shared.source, step.bus) {
-                    Some(job) => self.jobs.add(&mut step.txn, SECOND_LANE, &job)?,
+                    Some(job) => self.jobs.add(&mut step.txn, RETRY_LANE, &job)?,
                     None => {
                         tracing::warn!("no sample fits a job beside the source of {address:#x}")
                     }

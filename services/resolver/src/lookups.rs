@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ResolverOptions,
-    agenda::{Agenda, SECOND_LANE, Ticket},
+    fair_queue::{FairQueue, RETRY_LANE, Ticket},
     jobs::Jobs,
     metrics::METRICS,
     registry::Registry,
@@ -30,7 +30,7 @@ const MAX_WANTED: u64 = 200_000;
 const MAX_PAUSE_S: u64 = 3600;
 const LONGEST_PAUSE_FAILURES: u32 = MAX_PAUSE_S.ilog2() + 2;
 const MAX_FAILURES: u32 = 180;
-/// Settled families' tickets that one step clears away.
+/// The most tickets that one step removes because their family needs no source any more.
 const CLEARED_PER_STEP: usize = 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Wanted {
     }
 }
 
-/// The family is the one that the address was of when it was asked about.
+/// The family is the one that the address belonged to when the request started.
 type Answer = (Ticket, B256, Result<Resolution, Unavailable>);
 
 pub struct Lookups {
@@ -60,7 +60,7 @@ pub struct Lookups {
     explorers: Arc<Explorers>,
     health: Health,
     wanted: Database<types::Bytes, Json<Wanted>>,
-    agenda: Agenda,
+    queue: FairQueue,
     asking: HashSet<Ticket>,
     has_more: bool,
     answers: (Sender<Answer>, Receiver<Answer>),
@@ -78,7 +78,7 @@ impl Lookups {
             explorers: Arc::new(explorers),
             health,
             wanted: store.table("wanted")?,
-            agenda: Agenda::open(store, "lookups")?,
+            queue: FairQueue::open(store, "lookups")?,
             asking: HashSet::new(),
             has_more: false,
             answers: channel(),
@@ -112,16 +112,16 @@ impl Lookups {
             self.health.recover("source-schedule");
         }
         self.wanted.put(txn, address.as_slice(), &wanted)?;
-        Ok(self.agenda.push(
+        Ok(self.queue.push(
             txn,
-            if is_new_code { wanted.deployer } else { SECOND_LANE },
+            if is_new_code { wanted.deployer } else { RETRY_LANE },
             address.as_slice(),
         )?)
     }
 
     /// Whether a new request would start at once.
     pub fn has_slack(&self, txn: &RoTxn) -> Result<bool, StageError> {
-        Ok(self.agenda.ready(txn)? < AT_ONCE as u64)
+        Ok(self.queue.ready(txn)? < AT_ONCE as u64)
     }
 
     pub fn under_way(&self) -> bool {
@@ -136,8 +136,8 @@ impl Lookups {
         jobs: &Jobs,
         now_ms: u64,
     ) -> Result<(), StageError> {
-        for address in self.agenda.take_due(txn, now_ms)? {
-            self.agenda.push(txn, SECOND_LANE, &address)?;
+        for address in self.queue.take_due(txn, now_ms)? {
+            self.queue.push(txn, RETRY_LANE, &address)?;
         }
         let labels = [&self.options.chain_id.to_string(), "lookups"];
         METRICS.waiting.with_label_values(&labels).set(self.wanted.len(txn)? as i64);
@@ -146,7 +146,7 @@ impl Lookups {
             let free = |ticket: &Result<Ticket, _>| {
                 !ticket.as_ref().is_ok_and(|ticket| self.asking.contains(ticket))
             };
-            let next = self.agenda.tickets(txn)?.find(free).transpose()?;
+            let next = self.queue.tickets(txn)?.find(free).transpose()?;
             let Some(ticket) = next.filter(|_| self.asking.len() < AT_ONCE) else { return Ok(()) };
             match self.wanted.get(txn, ticket.item())? {
                 Some(wanted) if registry.needs_source(txn, wanted.family, jobs)? => {
@@ -159,7 +159,7 @@ impl Lookups {
                 }
                 _ => {
                     self.wanted.delete(txn, ticket.item())?;
-                    self.agenda.remove(txn, &ticket)?;
+                    self.queue.remove(txn, &ticket)?;
                 }
             }
         }
@@ -186,7 +186,7 @@ impl Lookups {
     ) -> Result<Option<(Wanted, Resolution)>, StageError> {
         while let Ok((ticket, family, answer)) = self.answers.1.try_recv() {
             self.asking.remove(&ticket);
-            self.agenda.remove(txn, &ticket)?;
+            self.queue.remove(txn, &ticket)?;
             // A reorg may have put other code there meanwhile, which has a ticket of its own.
             let wanted =
                 self.wanted.get(txn, ticket.item())?.filter(|wanted| wanted.family == family);
@@ -214,7 +214,7 @@ impl Lookups {
             };
             if let Some(pause) = pause {
                 self.wanted.put(txn, ticket.item(), &wanted)?;
-                self.agenda.put_off(
+                self.queue.postpone(
                     txn,
                     now_ms.saturating_add(pause.as_millis() as u64),
                     ticket.item(),
@@ -224,7 +224,7 @@ impl Lookups {
             }
             match answer {
                 Ok(verdict) => {
-                    match self.explorers.resting() {
+                    match self.explorers.paused() {
                         Some(rest) => {
                             self.health.report("explorers", Condition::Degraded(rest.to_string()))
                         }

@@ -6,7 +6,7 @@ use gaswise_bus::StageError;
 use gaswise_store::RwTxn;
 
 use crate::{
-    agenda::SECOND_LANE,
+    fair_queue::RETRY_LANE,
     jobs::Jobs,
     lookups::{Lookups, Wanted},
     registry::Registry,
@@ -45,7 +45,7 @@ impl Renewal {
             if let Some(audit) = registry.audit(txn, family)?
                 && registry.needs_source(txn, family, jobs)?
             {
-                let wanted = Wanted::new(audit.source_address, family, SECOND_LANE, Bytes::new());
+                let wanted = Wanted::new(audit.source_address, family, RETRY_LANE, Bytes::new());
                 lookups.want(txn, wanted, false)?;
             }
         }

@@ -226,7 +226,7 @@ impl Advisor {
     }
 
     /// Work that one record leaves to be done before the next, so that its advice goes out first.
-    fn keep_house(&mut self, txn: &mut RwTxn) -> Result<(), StageError> {
+    fn do_deferred_work(&mut self, txn: &mut RwTxn) -> Result<(), StageError> {
         if std::mem::take(&mut self.progress.schedule.due) {
             self.start_refit(txn)?;
             self.changed = true;
@@ -271,7 +271,7 @@ impl Stage for Advisor {
         if !std::mem::replace(&mut self.changed, true) {
             self.refits.tidy(&self.progress.schedule);
         }
-        self.keep_house(&mut step.txn)?;
+        self.do_deferred_work(&mut step.txn)?;
         let (offset, number) = self.newest_at_start;
         let later = (record.offset < offset).then_some(number);
         match event {
@@ -286,7 +286,7 @@ impl Stage for Advisor {
     fn flush(&mut self, step: &mut Step) -> Result<(), StageError> {
         if !self.changed {
             self.refits.tidy(&self.progress.schedule);
-            self.keep_house(&mut step.txn)?;
+            self.do_deferred_work(&mut step.txn)?;
         }
         if std::mem::take(&mut self.changed) {
             self.tables.progress.put(&mut step.txn, STATE, &self.progress)?;

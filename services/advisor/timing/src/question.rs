@@ -96,12 +96,6 @@ impl Question {
         query
     }
 
-    /// The same request, with a max fee that no advice may pass.
-    #[must_use]
-    pub fn with_ceiling(self, ceiling: Wei) -> Self {
-        Self { ceiling: Some(ceiling), ..self }
-    }
-
     /// The same request, some time later.
     #[must_use]
     pub fn after(self, elapsed: Duration) -> Self {
@@ -137,9 +131,9 @@ fn patience(text: &str) -> Result<Patience, QuestionError> {
 
 fn time_until(text: &str, now_ms: u64) -> Result<Duration, QuestionError> {
     // In a URL, the plus of an offset that nobody escaped arrives as a space.
-    let mended = || text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
+    let restored = || text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
     let time = DateTime::parse_from_rfc3339(text)
-        .or_else(|_| DateTime::parse_from_rfc3339(&mended().unwrap_or_default()))
+        .or_else(|_| DateTime::parse_from_rfc3339(&restored().unwrap_or_default()))
         .or(Err(QuestionError::NotADeadline))?;
     let time_ms = u64::try_from(time.timestamp_millis()).unwrap_or(0);
     Ok(Duration::from_millis(time_ms.saturating_sub(now_ms)))

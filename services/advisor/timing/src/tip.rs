@@ -118,7 +118,7 @@ impl Tips {
         self.is_checked = false;
     }
 
-    /// `configured_wei` stands in for a node that suggests nothing.
+    /// `configured_wei` is used if the node suggests nothing.
     pub fn advise(&self, chain_id: u64, configured_wei: u64) -> Tip {
         let paid = Vec::from_iter(&self.paid);
         let recent = newest(&paid, EVIDENCE.1);
@@ -224,7 +224,7 @@ mod tests {
     }
 
     /// As `advise --rpc-url` sees a chain: only the newest block has a suggestion.
-    fn afresh(blocks: &[Vec<u64>], suggested: u64, gas_used_ratio: f64) -> Tip {
+    fn one_off(blocks: &[Vec<u64>], suggested: u64, gas_used_ratio: f64) -> Tip {
         let mut tips = Tips::default();
         for (index, paid) in blocks.iter().enumerate() {
             let suggested = (index + 1 == blocks.len()).then_some(suggested);
@@ -261,7 +261,7 @@ mod tests {
                 suggested = suggestion(like_geth, &blocks, suggested);
                 let newest = header(blocks.len(), &blocks[blocks.len() - 1], Some(suggested));
                 tips.observe(&Header { gas_used_ratio, ..newest });
-                let tip = if remembers { tips.advise(1, 0) } else { afresh(&blocks, suggested, gas_used_ratio) };
+                let tip = if remembers { tips.advise(1, 0) } else { one_off(&blocks, suggested, gas_used_ratio) };
                 prop_assert!(tip.usual_wei >= GWEI && tip.deadline_wei <= 2 * GWEI, "{:?}", tip);
                 prop_assert!(!remembers || tip == doubled(GWEI), "{:?}", tip);
                 let pay = |urgent: &bool| if *urgent { tip.deadline_wei } else { tip.usual_wei };
@@ -275,7 +275,7 @@ mod tests {
     #[test]
     fn without_evidence_it_is_the_suggestion_doubled_at_the_deadline() {
         for paid in [vec![], vec![0, 0, 0], vec![50 * GWEI], vec![GWEI]] {
-            assert_eq!(afresh(&vec![paid; 30], 25 * GWEI, 0.3), doubled(25 * GWEI));
+            assert_eq!(one_off(&vec![paid; 30], 25 * GWEI, 0.3), doubled(25 * GWEI));
         }
         assert_eq!(Tips::default().advise(1, 7), doubled(7));
     }
@@ -283,17 +283,17 @@ mod tests {
     #[test]
     fn one_huge_tip_is_not_advised_even_if_the_node_suggests_it() {
         let after = |others: Vec<u64>| {
-            afresh(&[vec![others; 19], vec![vec![5000 * GWEI]]].concat(), 5000 * GWEI, 0.3)
+            one_off(&[vec![others; 19], vec![vec![5000 * GWEI]]].concat(), 5000 * GWEI, 0.3)
                 .usual_wei
         };
         assert_eq!((after(vec![]), after(vec![3 * GWEI])), (3 * GWEI / 2, 3 * GWEI));
     }
 
     #[test]
-    fn a_dear_pool_never_gets_less_than_it_has_been_seen_to_take() {
+    fn a_pool_that_needs_high_tips_never_gets_less_than_it_has_been_seen_to_take() {
         let after = |tips: &[u64]| {
             let blocks = Vec::from_iter(tips.iter().map(|gwei| vec![gwei * GWEI]));
-            afresh(&blocks, tips[tips.len() - 1] * GWEI, 0.01)
+            one_off(&blocks, tips[tips.len() - 1] * GWEI, 0.01)
         };
         assert_eq!(after(&[25, 50, 25, 5000]), undoubled(25 * GWEI));
         assert_eq!(after(&[60]), undoubled(60 * GWEI), "a pool of 30, and a send at the deadline");
@@ -303,18 +303,18 @@ mod tests {
     #[test]
     fn where_everyone_pays_the_suggestion_it_is_doubled_once() {
         let steady = vec![vec![25 * GWEI; 5]; 150];
-        assert_eq!(afresh(&steady, 25 * GWEI, 0.5), doubled(25 * GWEI));
-        assert_eq!(afresh(&steady, 25 * GWEI, 0.001), undoubled(25 * GWEI), "a lone sender");
+        assert_eq!(one_off(&steady, 25 * GWEI, 0.5), doubled(25 * GWEI));
+        assert_eq!(one_off(&steady, 25 * GWEI, 0.001), undoubled(25 * GWEI), "a lone sender");
         let then_ours = [steady, vec![vec![50 * GWEI; 5]; 500]].concat();
-        assert_eq!(afresh(&then_ours, 50 * GWEI, 0.5), doubled(25 * GWEI));
+        assert_eq!(one_off(&then_ours, 50 * GWEI, 0.5), doubled(25 * GWEI));
     }
 
     #[test]
     fn a_crowd_lowers_the_tip_and_raises_it_only_in_full_blocks() {
         let crowd = vec![vec![10, 40, 50, 60, 9000]; 20];
-        assert_eq!(afresh(&crowd, 500, 0.5), doubled(50));
-        assert_eq!(afresh(&crowd, 10, 0.5), doubled(10));
-        assert_eq!(afresh(&crowd, 10, 1.0), doubled(40));
-        assert_eq!(afresh(&crowd[..9], 5, 1.0), doubled(5));
+        assert_eq!(one_off(&crowd, 500, 0.5), doubled(50));
+        assert_eq!(one_off(&crowd, 10, 0.5), doubled(10));
+        assert_eq!(one_off(&crowd, 10, 1.0), doubled(40));
+        assert_eq!(one_off(&crowd[..9], 5, 1.0), doubled(5));
     }
 }

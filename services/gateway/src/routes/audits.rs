@@ -61,7 +61,7 @@ pub async fn submit(
 }
 
 fn queue(api: &Api, job: Message) -> Result<AuditStatus, ApiError> {
-    // The auditor's own check. The body may have passed it on the strength of what is not in the job.
+    // The auditor's own check. Its limit grows with size, so the body may pass where the job fails.
     check_density(&job.value)?;
     let fits = api.context.bus.check_size(&job);
     fits.map_err(|cause| ApiError::too_large(format!("the source is too large: {cause}")))?;
@@ -86,8 +86,8 @@ fn queue(api: &Api, job: Message) -> Result<AuditStatus, ApiError> {
     Ok(status.unwrap_or(AuditStatus { id, state, reason: None, outdated: false, report: None }))
 }
 
-/// What a silent broker was sent cannot be taken back. So such a job is accepted: it stays on its
-/// way, and is sent again if this process ends first.
+/// A job that the broker has not acknowledged may still arrive, so it is accepted. The client
+/// keeps trying, and the job is sent again if this process ends first.
 fn send(api: &Api, job: Message) -> Result<(), StageError> {
     let (job, (acknowledge, acknowledged)) = (Arc::new([job]), mpsc::channel());
     let (context, sent) = (api.context.clone(), job.clone());

@@ -26,7 +26,7 @@ const LOST_AFTER_MS: u64 = 6 * 3_600_000;
 
 /// What a list needs of a job, without its report.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Standing {
+pub(super) enum JobSummary {
     Queued,
     Failed(String),
     Done {
@@ -37,7 +37,7 @@ pub(super) enum Standing {
     },
 }
 
-impl Standing {
+impl JobSummary {
     /// The engine that finished the job, if one has.
     fn engine(&self) -> Option<u32> {
         match self {
@@ -56,7 +56,7 @@ pub struct AuditView {
     pub(super) store: Store,
     pub(super) contracts: ContractTables,
     pub(super) savings: SavingTables,
-    pub(super) standings: Database<Str, Json<Standing>>,
+    pub(super) summaries: Database<Str, Json<JobSummary>>,
     pub(super) reports: Database<Str, Json<Report>>,
     /// Users' jobs that have no report yet, and since when.
     waiting: Database<Str, Number>,
@@ -70,7 +70,7 @@ impl AuditView {
         let view = Self {
             contracts: ContractTables::open(&store)?,
             savings: SavingTables::open(&store)?,
-            standings: store.table("standings")?,
+            summaries: store.table("standings")?,
             reports: store.table("reports")?,
             waiting: store.table("waiting")?,
             unsent: store.table("unsent")?,
@@ -84,12 +84,12 @@ impl AuditView {
             return Ok(None);
         }
         let txn = self.store.read()?;
-        let (state, reason) = match self.standings.get(&txn, id)? {
+        let (state, reason) = match self.summaries.get(&txn, id)? {
             None => return Ok(None),
             _ if self.is_waiting(&txn, id)? => (AuditState::Queued, None),
-            Some(Standing::Queued) => (AuditState::Queued, None),
-            Some(Standing::Failed(reason)) => (AuditState::Failed, Some(reason)),
-            Some(Standing::Done { .. }) => (AuditState::Done, None),
+            Some(JobSummary::Queued) => (AuditState::Queued, None),
+            Some(JobSummary::Failed(reason)) => (AuditState::Failed, Some(reason)),
+            Some(JobSummary::Done { .. }) => (AuditState::Done, None),
         };
         let report = self.reports.get(&txn, id)?.filter(|_| state == AuditState::Done);
         let outdated = report.as_ref().is_some_and(Report::is_outdated);
@@ -110,11 +110,11 @@ impl AuditView {
     pub fn submitted(&self, id: &str, failure_before: Option<&str>) -> Result<(), StageError> {
         let mut txn = self.store.write()?;
         // Its report may have overtaken this call.
-        match self.standings.get(&txn, id)? {
-            Some(Standing::Done { engine, .. }) if engine >= ENGINE_VERSION => {}
-            Some(Standing::Failed(reason)) if Some(reason.as_str()) != failure_before => {}
+        match self.summaries.get(&txn, id)? {
+            Some(JobSummary::Done { engine, .. }) if engine >= ENGINE_VERSION => {}
+            Some(JobSummary::Failed(reason)) if Some(reason.as_str()) != failure_before => {}
             _ => {
-                self.standings.get_or_put(&mut txn, id, &Standing::Queued)?;
+                self.summaries.get_or_put(&mut txn, id, &JobSummary::Queued)?;
                 self.waiting.put(&mut txn, id, &now_ms())?;
             }
         }
@@ -128,7 +128,7 @@ impl AuditView {
     }
 
     fn engine(&self, txn: &RoTxn, id: &str) -> Result<Option<u32>, StageError> {
-        Ok(self.standings.get(txn, id)?.and_then(|standing| standing.engine()))
+        Ok(self.summaries.get(txn, id)?.and_then(|summary| summary.engine()))
     }
 
     fn is_waiting(&self, txn: &RoTxn, id: &str) -> Result<bool, StageError> {
@@ -138,7 +138,7 @@ impl AuditView {
     /// Topics are read in no common order, so a job may come after its own report.
     fn queued(&self, txn: &mut RwTxn, job: &JobHeader) -> Result<(), StageError> {
         self.unsent.delete(txn, &job.id)?;
-        if self.standings.get_or_put(txn, &job.id, &Standing::Queued)?.is_none()
+        if self.summaries.get_or_put(txn, &job.id, &JobSummary::Queued)?.is_none()
             && job.origin == JobOrigin::User
         {
             self.waiting.put(txn, &job.id, &now_ms())?;
@@ -159,8 +159,8 @@ impl AuditView {
         let id = event.job_id.as_str();
         self.waiting.delete(txn, id)?;
         let stored = self.engine(txn, id)?;
-        let standing = match event.outcome {
-            JobOutcome::Failed { reason } if stored.is_none() => Standing::Failed(reason),
+        let summary = match event.outcome {
+            JobOutcome::Failed { reason } if stored.is_none() => JobSummary::Failed(reason),
             JobOutcome::Done { report } if stored < Some(report.engine) => {
                 self.reports.put(txn, id, &report)?;
                 if let Some(saving) = &report.saving {
@@ -170,7 +170,7 @@ impl AuditView {
                         &Measured { job_id: id.into(), engine: report.engine, sample },
                     )?;
                 }
-                Standing::Done {
+                JobSummary::Done {
                     engine: report.engine,
                     digest: Digest::of(&report),
                     behind_proxy: Digest::of(&report.behind_proxy()),
@@ -178,7 +178,7 @@ impl AuditView {
             }
             _ => return Ok(()),
         };
-        Ok(self.standings.put(txn, id, &standing)?)
+        Ok(self.summaries.put(txn, id, &summary)?)
     }
 }
 

@@ -16,7 +16,7 @@ use gaswise_store::{
 
 use super::{
     AuditView,
-    audits::Standing,
+    audits::JobSummary,
     savings::{Rank, ranked_key},
 };
 
@@ -42,7 +42,7 @@ impl Cursor {
 #[derive(Clone)]
 pub(super) struct ContractTables {
     by_place: Database<Bytes, Json<Contract>>,
-    /// The chain and address to the place.
+    /// A contract's chain and address to its place in the list.
     places: Database<Bytes, Bytes>,
     /// The chain and address of every contract that a proxy has ever led to.
     delegated_to: Database<Bytes, Unit>,
@@ -188,14 +188,14 @@ impl AuditView {
         let usage = self.usage(txn, deployment.chain_id, deployment.address)?;
         let usage = usage.filter(|_| state != ContractState::Retracted);
         let shown = sample_job_id.as_ref().or(job_id.as_ref());
-        let standing = shown.map(|id| self.standings.get(txn, id)).transpose()?.flatten();
-        let outdated = standing.as_ref().is_some_and(Standing::is_outdated);
-        let (state, reason, digest) = match (state, standing) {
+        let summary = shown.map(|id| self.summaries.get(txn, id)).transpose()?.flatten();
+        let outdated = summary.as_ref().is_some_and(JobSummary::is_outdated);
+        let (state, reason, digest) = match (state, summary) {
             (ContractState::NoSource, _) => (AuditState::NoSource, reason, None),
             (ContractState::Retracted, _) => (AuditState::Retracted, None, None),
-            (_, None | Some(Standing::Queued)) => (AuditState::Queued, None, None),
-            (_, Some(Standing::Failed(reason))) => (AuditState::Failed, Some(reason), None),
-            (_, Some(Standing::Done { digest, behind_proxy, .. })) => {
+            (_, None | Some(JobSummary::Queued)) => (AuditState::Queued, None, None),
+            (_, Some(JobSummary::Failed(reason))) => (AuditState::Failed, Some(reason), None),
+            (_, Some(JobSummary::Done { digest, behind_proxy, .. })) => {
                 (AuditState::Done, None, Some(if proxied { behind_proxy } else { digest }))
             }
         };

@@ -155,7 +155,7 @@ impl DeploymentScanner {
         for contract in self.tally.roll_back(&mut step.txn, to_block)? {
             self.sampler.roll_back(&mut step.txn, contract, to_block)?;
         }
-        self.proxies.doubt_changes_after(&mut step.txn, to_block)?;
+        self.proxies.recheck_changes_after(&mut step.txn, to_block)?;
         self.created.delete_range(&mut step.txn, &dropped.numbers())?;
         self.losses.take(&mut step.txn, dropped)?;
         self.queue.remove(&mut step.txn, dropped)
@@ -252,7 +252,7 @@ impl DeploymentScanner {
         if scan.failure.is_some() && !task.watched.is_empty() {
             self.tries_until_watching = 0;
         }
-        self.proxies.doubt_switched(txn, &scan.upgraded)?;
+        self.proxies.recheck_upgraded(txn, &scan.upgraded)?;
         let mut created = self.created.get(txn, &task.number)?.unwrap_or_default();
         let known: BTreeSet<_> = created.iter().map(|one| (one.address, one.block_hash)).collect();
         for (deployment, route) in scan.found.drain(..) {

@@ -25,7 +25,7 @@ const READS_AT_ONCE: usize = 4;
 const HEAD_LEAD_BLOCKS: u64 = 16;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A proxy that could not be read is tried again after this long.
-const REST: Duration = Duration::from_secs(20);
+const RETRY_AFTER: Duration = Duration::from_secs(20);
 
 /// No route means no code: a node that lags, or a reorg whose rollback is on its way.
 type Reading = Background<Result<Option<Route>, NodeError>>;
@@ -39,13 +39,13 @@ struct Proxy {
 
 pub struct Proxies {
     by_address: Database<Bytes, Json<Proxy>>,
-    /// A switch's address, then a proxy's.
+    /// The address of a contract whose upgrade would change a proxy's route, then the proxy's.
     by_switch: Database<Bytes, Unit>,
     /// A block's number, then the proxy whose route was set in it. Recent blocks only.
     by_change: Database<Bytes, Unit>,
     /// Proxies whose route must be read again.
-    doubted: Database<Bytes, Unit>,
-    /// The proxy last read in turn, since not every upgrade is announced.
+    to_recheck: Database<Bytes, Unit>,
+    /// Not every upgrade is announced, so all proxies are read in turn. This is the last one read.
     turn: Address,
     /// Each new block allows one such reading.
     turns_owed: usize,
@@ -53,8 +53,8 @@ pub struct Proxies {
     health: Health,
     /// A reading is dropped when something happens that it may have missed.
     under_way: HashMap<Address, Reading>,
-    resting: HashSet<Address>,
-    resting_since: Instant,
+    skipped: HashSet<Address>,
+    skipped_since: Instant,
     paused_until: Instant,
 }
 
@@ -64,14 +64,14 @@ impl Proxies {
             by_address: store.table("proxies")?,
             by_switch: store.table("proxies-by-switch")?,
             by_change: store.table("proxies-by-change")?,
-            doubted: store.table("proxies-doubted")?,
+            to_recheck: store.table("proxies-doubted")?,
             turn: Address::ZERO,
             turns_owed: 0,
             node,
             health,
             under_way: HashMap::new(),
-            resting: HashSet::new(),
-            resting_since: Instant::now(),
+            skipped: HashSet::new(),
+            skipped_since: Instant::now(),
             paused_until: Instant::now(),
         })
     }
@@ -126,23 +126,23 @@ impl Proxies {
             self.by_switch.delete(txn, &[switch.as_slice(), address.as_slice()].concat())?;
         }
         self.by_address.delete(txn, address.as_slice())?;
-        self.doubted.delete(txn, address.as_slice())?;
+        self.to_recheck.delete(txn, address.as_slice())?;
         Ok(())
     }
 
     /// A reorg may have undone these upgrades.
-    pub fn doubt_changes_after(&mut self, txn: &mut RwTxn, block: u64) -> Result<(), StageError> {
+    pub fn recheck_changes_after(&mut self, txn: &mut RwTxn, block: u64) -> Result<(), StageError> {
         self.under_way.clear();
         let first = block.saturating_sub(HEAD_LEAD_BLOCKS).to_be_bytes();
         let changes =
             self.by_change.range(txn, &(Bound::Included(&first[..]), Bound::Unbounded))?;
         let proxies = changes.map(|entry| entry.map(|(key, ())| last_address(key)));
         let proxies = proxies.collect::<Result<_, _>>()?;
-        self.doubt(txn, proxies)
+        self.recheck(txn, proxies)
     }
 
     /// These contracts announced an upgrade.
-    pub fn doubt_switched(
+    pub fn recheck_upgraded(
         &mut self,
         txn: &mut RwTxn,
         switches: &[Address],
@@ -153,29 +153,29 @@ impl Proxies {
                 proxies.push(last_address(entry?.0));
             }
         }
-        self.doubt(txn, proxies)
+        self.recheck(txn, proxies)
     }
 
-    fn doubt(&mut self, txn: &mut RwTxn, proxies: Vec<Address>) -> Result<(), StageError> {
+    fn recheck(&mut self, txn: &mut RwTxn, proxies: Vec<Address>) -> Result<(), StageError> {
         for address in proxies {
             if self.by_address.get(txn, address.as_slice())?.is_some() {
                 self.under_way.remove(&address);
-                self.resting.remove(&address);
-                self.doubted.put(txn, address.as_slice(), &())?;
+                self.skipped.remove(&address);
+                self.to_recheck.put(txn, address.as_slice(), &())?;
             }
         }
         Ok(())
     }
 
-    /// Starts to read the routes that are in doubt, and then those whose turn it is.
+    /// Starts to read the routes that may have changed, and then those whose turn it is.
     pub fn start(&mut self, txn: &RoTxn) -> Result<(), StageError> {
         if Instant::now() < self.paused_until {
             return Ok(());
         }
-        if self.resting_since.elapsed() > REST {
-            (self.resting, self.resting_since) = (HashSet::new(), Instant::now());
+        if self.skipped_since.elapsed() > RETRY_AFTER {
+            (self.skipped, self.skipped_since) = (HashSet::new(), Instant::now());
         }
-        for entry in self.doubted.iter(txn)? {
+        for entry in self.to_recheck.iter(txn)? {
             if self.under_way.len() >= READS_AT_ONCE {
                 break;
             }
@@ -193,7 +193,7 @@ impl Proxies {
     }
 
     fn read(&mut self, address: Address) -> Result<(), StageError> {
-        if !self.resting.contains(&address) && !self.under_way.contains_key(&address) {
+        if !self.skipped.contains(&address) && !self.under_way.contains_key(&address) {
             let node = self.node.clone();
             let reading = Background::start(move || {
                 let code = Some(node.code(address)?).filter(|code| !code.is_empty());
@@ -217,7 +217,7 @@ impl Proxies {
                 (_, None) => self.forget(txn, address)?,
                 (Ok(Some(route)), Some(proxy)) => {
                     self.health.recover(PART);
-                    self.doubted.delete(txn, address.as_slice())?;
+                    self.to_recheck.delete(txn, address.as_slice())?;
                     if (route.implementation, &route.switches)
                         != (proxy.implementation, &proxy.switches)
                     {
@@ -225,12 +225,12 @@ impl Proxies {
                         rerouted.push((proxy.deployment, route));
                     }
                 }
-                (Ok(None), _) => self.resting.extend([address]),
+                (Ok(None), _) => self.skipped.extend([address]),
                 (Err(error), _) => {
                     let cause = format!("{address} could not be read again: {error}");
                     self.health.report(PART, Condition::Degraded(cause));
-                    self.doubted.put(txn, address.as_slice(), &())?;
-                    self.resting.insert(address);
+                    self.to_recheck.put(txn, address.as_slice(), &())?;
+                    self.skipped.insert(address);
                     self.paused_until = Instant::now() + PAUSE_AFTER_FAILURE;
                 }
             }

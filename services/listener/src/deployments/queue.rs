@@ -30,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// From the start of one try to the start of the next. It doubles from a second.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 const OVER_BUDGET_PAUSE: Duration = Duration::from_secs(3);
-/// A node that denies a block less far below the newest may only lag.
+/// A block this close to the newest is never given up: a node that lacks it may only lag.
 const UNPRUNED_BLOCKS: u64 = 64;
 /// The fewest failures in a row after which a block is given up.
 const PRUNED_DENIALS: u32 = 3;
@@ -224,7 +224,7 @@ impl Queue {
         ready.position(|one| one.work.is_finished())
     }
 
-    /// Takes the next result, and files its block accordingly. It comes with a loss if that is given up.
+    /// Takes the next result, and marks its block done, set aside, or given up (with a loss).
     pub fn finished(
         &mut self,
         txn: &mut RwTxn,
@@ -270,7 +270,7 @@ mod tests {
 
     type Failure = fn(String) -> NodeError;
 
-    /// At which of these failures of one block it is given up, and as what.
+    /// Which of these failures in a row makes the queue give the block up, and with what loss.
     fn given_up(failures: &[Failure], probe_answered: bool) -> Option<(usize, Loss)> {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path(), 1).unwrap();

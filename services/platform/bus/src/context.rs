@@ -50,7 +50,7 @@ impl Context {
         Ok(())
     }
 
-    /// Runs a call of the bus until its failure has passed.
+    /// Retries a call of the bus for as long as it fails transiently.
     pub fn on_bus<T>(
         &self,
         mut call: impl FnMut(&dyn Bus) -> Result<T, StageError>,

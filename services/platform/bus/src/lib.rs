@@ -69,10 +69,10 @@ pub const BATCH_BYTES: usize = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BusError {
-    /// It may pass: try again.
+    /// Try again.
     #[error("{0}")]
     Unavailable(String),
-    /// It will not pass until someone changes a setting.
+    /// It lasts until someone changes a setting.
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]

@@ -105,8 +105,8 @@ impl Explorers {
     }
 
     /// The first explorer that is waiting out a limit.
-    pub fn resting(&self) -> Option<Unavailable> {
-        self.0.iter().find_map(|service| service.check_rest().err())
+    pub fn paused(&self) -> Option<Unavailable> {
+        self.0.iter().find_map(|service| service.check_pause().err())
     }
 
     /// What explorers have for this very address. [`Explorers::resolve`] also follows proxies.

@@ -15,7 +15,7 @@ use crate::{Api, ExplorerSettings, Lookup, Unavailable};
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 const DEFAULT_REST: Duration = Duration::from_secs(1);
-/// A rest up to this long is waited out within the call.
+/// A pause up to this long is waited out within the call.
 const SHORT_REST: Duration = Duration::from_secs(2);
 /// Daily limits are counted by the UTC day.
 const DAY: Duration = Duration::from_secs(86_400);
@@ -38,7 +38,7 @@ pub struct Service {
     pub key: Option<String>,
     rate: Rate,
     /// After a limit was reached, nothing is sent until then, for this reason.
-    rest: Mutex<(Instant, &'static str)>,
+    pause: Mutex<(Instant, &'static str)>,
     client: Client,
 }
 
@@ -71,14 +71,14 @@ impl Service {
             url,
             key,
             rate,
-            rest: Mutex::new((Instant::now(), "")),
+            pause: Mutex::new((Instant::now(), "")),
         })
     }
 
     /// The status and JSON body (null if it is not JSON) of an answer that is neither a server
     /// error nor a request to slow down.
     pub fn get(&self, url: Url) -> Result<(StatusCode, Value), Unavailable> {
-        std::thread::sleep(self.check_rest()?);
+        std::thread::sleep(self.check_pause()?);
         while let Err(wait) = self.rate.take() {
             std::thread::sleep(wait);
         }
@@ -95,10 +95,10 @@ impl Service {
         let body =
             response.bytes(MAX_ANSWER_BYTES).map_err(|error| self.failed(&error.to_string()))?;
         match status {
-            StatusCode::PAYMENT_REQUIRED => Err(self.rest_until_midnight()),
+            StatusCode::PAYMENT_REQUIRED => Err(self.pause_until_midnight()),
             StatusCode::TOO_MANY_REQUESTS => {
                 Err(match no_credits || says_daily_limit(&String::from_utf8_lossy(&body)) {
-                    true => self.rest_until_midnight(),
+                    true => self.pause_until_midnight(),
                     false => self.pause(pause),
                 })
             }
@@ -106,34 +106,34 @@ impl Service {
         }
     }
 
-    /// Starts a rest if a refusal says that a limit was reached.
+    /// Starts a pause if a refusal says that a limit was reached.
     pub fn limit_in(&self, said: &str) -> Option<Unavailable> {
         if says_daily_limit(said) {
-            return Some(self.rest_until_midnight());
+            return Some(self.pause_until_midnight());
         }
         said.to_lowercase().contains("rate limit").then(|| self.pause(None))
     }
 
-    /// What is left of a short rest. A long one is an error.
-    pub fn check_rest(&self) -> Result<Duration, Unavailable> {
-        let (until, why) = *self.rest.lock().unwrap_or_else(PoisonError::into_inner);
+    /// What is left of a short pause. A long one is an error.
+    pub fn check_pause(&self) -> Result<Duration, Unavailable> {
+        let (until, why) = *self.pause.lock().unwrap_or_else(PoisonError::into_inner);
         let left = until.saturating_duration_since(Instant::now());
         if left > SHORT_REST { Err(self.limited(why)) } else { Ok(left) }
     }
 
     fn pause(&self, time: Option<Duration>) -> Unavailable {
         let time = time.unwrap_or(DEFAULT_REST).min(DAY);
-        self.rest(time, "it asked for a pause (too many requests)")
+        self.pause_for(time, "it asked for a pause (too many requests)")
     }
 
-    fn rest_until_midnight(&self) -> Unavailable {
+    fn pause_until_midnight(&self) -> Unavailable {
         let time = DAY - Duration::from_millis(now_ms() % DAY.as_millis() as u64);
-        self.rest(time, "its daily limit is reached, so it is not asked until midnight UTC")
+        self.pause_for(time, "its daily limit is reached, so it is not asked until midnight UTC")
     }
 
-    fn rest(&self, time: Duration, why: &'static str) -> Unavailable {
-        let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
-        *rest = (*rest).max((Instant::now() + time, why));
+    fn pause_for(&self, time: Duration, why: &'static str) -> Unavailable {
+        let mut pause = self.pause.lock().unwrap_or_else(PoisonError::into_inner);
+        *pause = (*pause).max((Instant::now() + time, why));
         self.limited(why)
     }
 

@@ -225,8 +225,8 @@ fn a_daily_limit_is_waited_out_until_midnight_and_other_explorers_still_serve() 
         let (limited, calls) = server(status, answer);
         let explorers = explorers(&[(api, &limited), (Api::Etherscan, &spare)]);
         assert!((0..3).all(|_| matches!(explorers.look_up(1, ASKED), Ok(Lookup::Found(_)))));
-        let rest = explorers.resting().unwrap();
-        assert!(rest.is_limited && rest.to_string().contains("midnight UTC"), "{rest}");
+        let pause = explorers.paused().unwrap();
+        assert!(pause.is_limited && pause.to_string().contains("midnight UTC"), "{pause}");
         assert_eq!(calls.load(Ordering::Relaxed), 1);
     }
 }

@@ -1,4 +1,4 @@
-//! One model's client: sends a conversation, and retries what may pass.
+//! One model's client: sends a conversation, and retries transient failures.
 
 use std::{
     sync::{

@@ -8,7 +8,7 @@ const SMALLEST_CUT: u64 = 1024;
 
 pub(crate) fn was_cut(messages: &[Message], reported: u64) -> bool {
     let sum = |count: fn(&str) -> u64| messages.iter().map(|one| count(one.text())).sum::<u64>();
-    // Contexts are mostly powers of two. That tells of a cut too small for the count to prove.
+    // Contexts are mostly powers of two. A count near one reveals a cut that the count of words misses.
     let is_at_a_limit = (0..u64::BITS).any(|power| reported.abs_diff(1 << power) <= 3);
     reported >= SMALLEST_CUT
         && (reported < sum(fewest_tokens) || (is_at_a_limit && reported < sum(estimate_tokens)))

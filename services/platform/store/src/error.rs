@@ -1,6 +1,6 @@
 use std::{io, path::PathBuf};
 
-/// Why a store cannot be opened, read or written. None of these passes by itself.
+/// Why a store cannot be opened, read or written. None of these is transient.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{} is in use by another gaswise process; stop that one, or choose another --data-dir", .0.display())]

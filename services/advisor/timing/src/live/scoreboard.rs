@@ -45,7 +45,7 @@ struct Entry {
     submit_within: [Option<ByPatience<u32>>; Policy::ALL.len()],
 }
 
-/// One policy's requests, and what the ladder made of the same ones.
+/// One policy's requests, and how the same ones fared under the fixed rank thresholds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Period {
     requests: u64,

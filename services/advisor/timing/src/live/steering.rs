@@ -6,9 +6,9 @@ use gaswise_schemas::advice::{Patience, Policy};
 use serde::{Deserialize, Serialize};
 
 /// A miss is made up over about this many blocks, or this many deadlines if that is more. Faster
-/// steering would undo the gain from waiting longer in a day's dear hours.
+/// steering would undo the gain from waiting longer in a day's expensive hours.
 const RESPONSE: (f64, f64) = (7200.0, 4.0);
-/// The aim stays within a factor of two of the promise.
+/// The wait that is aimed at stays within a factor of two of the promised one.
 const LARGEST_DEBT: f64 = std::f64::consts::LN_2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(super) struct Steering {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Helm {
     waiting: u32,
-    /// The log of the promise over the aim.
+    /// The log of the promised wait over the wait that is aimed at.
     debt: f64,
 }
 

@@ -48,8 +48,8 @@ impl BuiltIn {
         Self { fits: [all].into_iter().chain(each).collect(), steps }
     }
 
-    /// The period's fit that best foretold each next block of the newest quotes, of which it reads
-    /// no more than a cold start has. A period under another fee rule is not tried: it may foretell
+    /// The period's fit that best predicted each next block of the newest quotes, of which it reads
+    /// no more than a cold start has. A period under another fee rule is not tried: it may predict
     /// one block well, and fifty badly. If none is left, the fit on all serves.
     pub(super) fn best_for(&self, quotes: &[Quote]) -> &[Knot] {
         let quotes = newest(quotes, LEAST_TRAINING_BLOCKS);

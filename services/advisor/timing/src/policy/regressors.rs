@@ -37,7 +37,7 @@ pub(super) const SEASONS: Range<usize> = 37..37 + PERIODS_S.len() * season::FEAT
 pub(crate) struct Row {
     /// The first is the constant 1.
     pub features: [f32; FEATURES],
-    /// The usual price over the present one. A saving is money, so a given share of a dear fee is
+    /// The usual price over the present one. A saving is money, so a given share of a high fee is
     /// worth more waiting than that share of a cheap one.
     pub wait_cost: f32,
     /// Less than 1 in a spike, so that a few wild hours do not decide a fit.
@@ -182,12 +182,12 @@ mod tests {
     fn every_feature_is_used_and_none_depends_on_the_scale_of_fees() {
         let quotes = Quote::of_rows(&synthetic::reverting(2000, 1));
         let scaled = |quote: &Quote| Quote { base_fee_wei: quote.base_fee_wei * 100, ..*quote };
-        let dear = rows(&quotes.iter().map(scaled).collect::<Vec<_>>(), 100.0);
+        let costly = rows(&quotes.iter().map(scaled).collect::<Vec<_>>(), 100.0);
         let cheap = rows(&quotes, 1.0);
         for i in 0..FEATURES {
             assert!(cheap.iter().any(|row| row.features[i] != 0.0), "feature {i} is never set");
             let same = |(a, b): (&Row, &Row)| (a.features[i] - b.features[i]).abs() < 1e-4;
-            assert!(cheap.iter().zip(&dear).all(same), "feature {i} depends on the scale");
+            assert!(cheap.iter().zip(&costly).all(same), "feature {i} depends on the scale");
         }
     }
 }

@@ -77,10 +77,10 @@ impl Costs {
     fn submitting(&self, knob: f32) -> u8 {
         let below = (knob as usize).min(PRICES.len() - 2);
         let share = knob - below as f32;
-        let dear = |costs: &[f32; PRICES.len()]| {
+        let waiting_loses = |costs: &[f32; PRICES.len()]| {
             costs[below] + share * (costs[below + 1] - costs[below]) >= 0.0
         };
-        self.0.iter().take_while(|costs| dear(costs)).count() as u8
+        self.0.iter().take_while(|costs| waiting_loses(costs)).count() as u8
     }
 }
 

@@ -15,7 +15,8 @@ const BACKGROUND_RATE: f64 = 0.7;
 /// Headers' pace is judged over at least this long, so that the burst at start-up does not pass for it.
 const MIN_PACE_MS: u64 = 3_600_000;
 
-/// Without saving up, each trickle of budget would go on the first calls of the same block.
+/// After a refusal, background work waits until this many calls are free. Otherwise each freed call
+/// would be spent on starting the same block again.
 const SAVED_UP_CALLS: f64 = 500.0;
 
 static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -52,8 +53,8 @@ impl Spent {
         }
     }
 
-    /// Background work leaves what headers will need until midnight at their pace so far, and
-    /// never less than half of the budget for that time.
+    /// Background work leaves what headers will need until midnight at their pace so far. That
+    /// reserve is at least half of the budget, pro rata for the time left.
     fn take(&mut self, budget: Option<u64>, background: bool, now_ms: u64) -> bool {
         self.roll_over(now_ms);
         let (budget, left_ms) =

@@ -44,7 +44,7 @@ impl Node {
         self.block_on(self.code_in(address, block))
     }
 
-    /// Only archive nodes keep old state, so present code stands in. Its absence counts only if the
+    /// Only archive nodes keep old state, so the present code is used instead. Its absence counts only if the
     /// node says that the state is gone: one that lags behind has no code either.
     pub(super) async fn code_in(&self, address: Address, block: B256) -> Result<Bytes, NodeError> {
         match self.call("eth_getCode", json!([address, {"blockHash": block}])).await {

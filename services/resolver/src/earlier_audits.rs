@@ -14,7 +14,7 @@ use gaswise_store::{Database, Json, RoTxn, Store, heed::types::Bytes};
 use crate::registry::Audit;
 
 /// Audits by the contract that they cover.
-pub struct Earlier(Database<Bytes, Json<Audit>>);
+pub struct EarlierAudits(Database<Bytes, Json<Audit>>);
 
 fn key(deployment: &Deployment, implementation: Option<Address>) -> Vec<u8> {
     let Deployment { address, code_hash, .. } = deployment;
@@ -22,7 +22,7 @@ fn key(deployment: &Deployment, implementation: Option<Address>) -> Vec<u8> {
         .concat()
 }
 
-impl Earlier {
+impl EarlierAudits {
     pub fn open(store: &Store) -> Result<Self, StageError> {
         Ok(Self(store.table("earlier-audits")?))
     }

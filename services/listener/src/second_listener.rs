@@ -19,9 +19,9 @@ const GONE_AFTER: Duration = Duration::from_secs(120);
 
 /// The `received_at_ms` of the headers that this process published, by which it knows them again.
 #[derive(Clone, Default)]
-pub struct Stamps(Arc<Mutex<BTreeSet<u64>>>);
+pub struct OwnHeaders(Arc<Mutex<BTreeSet<u64>>>);
 
-impl Stamps {
+impl OwnHeaders {
     /// Call it before the events are published.
     pub fn note(&self, events: &[BlockEvent]) {
         let mut stamps = self.lock();
@@ -41,7 +41,7 @@ impl Stamps {
 }
 
 /// Runs until a stop is requested.
-pub fn watch_for_rivals(context: &Context, store: &CursorStore) -> Result<(), StageError> {
+pub fn watch_for_second_listener(context: &Context, store: &CursorStore) -> Result<(), StageError> {
     // A header from before this may be one that a killed predecessor still had on its way.
     let (started_ms, chain_id) = (now_ms(), store.chain_id);
     let mut follower =
@@ -53,7 +53,7 @@ pub fn watch_for_rivals(context: &Context, store: &CursorStore) -> Result<(), St
             if let Ok(BlockEvent::Header(header)) = record.decode()
                 && header.chain_id == chain_id
                 && header.received_at_ms >= started_ms
-                && !store.stamps.lock().contains(&header.received_at_ms)
+                && !store.own_headers.lock().contains(&header.received_at_ms)
             {
                 last_seen = Some(Instant::now());
                 METRICS.foreign_headers.with_label_values(&[chain_id.to_string()]).inc();

@@ -8,8 +8,8 @@ use gaswise_store::{
     heed::types::{Bytes, DecodeIgnore},
 };
 
-/// The lane of all work that is not a first try, which so never crowds out a first try.
-pub const SECOND_LANE: Address = Address::ZERO;
+/// Everything but first tries shares this lane, so that it never crowds them out.
+pub const RETRY_LANE: Address = Address::ZERO;
 
 /// A place in the queue: a big-endian number (its round, or the time it is due), then its item.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,14 +31,14 @@ impl Ticket {
 
 /// Each lane has at most one item in a round, and a new lane joins the present round. So an item
 /// waits for about one item of each other lane, however long those are.
-pub struct Agenda {
+pub struct FairQueue {
     /// Ticket to lane.
     ready: Database<Bytes, Bytes>,
     later: Database<Bytes, Bytes>,
     last_rounds: Database<Bytes, Number>,
 }
 
-impl Agenda {
+impl FairQueue {
     pub fn open(store: &Store, name: &str) -> Result<Self, StoreError> {
         let table = |part| store.table::<Bytes, Bytes>(&format!("{name}-{part}"));
         Ok(Self {
@@ -58,7 +58,7 @@ impl Agenda {
         Ok(self.ready.put(txn, &Ticket::new(round, item).0, lane.as_slice())?)
     }
 
-    pub fn put_off(&self, txn: &mut RwTxn, due_ms: u64, item: &[u8]) -> Result<(), StoreError> {
+    pub fn postpone(&self, txn: &mut RwTxn, due_ms: u64, item: &[u8]) -> Result<(), StoreError> {
         Ok(self.later.put(txn, &Ticket::new(due_ms, item).0, &[])?)
     }
 
@@ -105,17 +105,17 @@ impl Agenda {
 mod tests {
     use super::*;
 
-    fn with_agenda(test: impl FnOnce(&Agenda, &mut RwTxn)) {
+    fn with_queue(test: impl FnOnce(&FairQueue, &mut RwTxn)) {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path(), 1).unwrap();
-        let agenda = Agenda::open(&store, "test").unwrap();
-        test(&agenda, &mut store.write().unwrap());
+        let queue = FairQueue::open(&store, "test").unwrap();
+        test(&queue, &mut store.write().unwrap());
     }
 
-    fn pop(agenda: &Agenda, txn: &mut RwTxn, count: usize) -> Vec<u8> {
+    fn pop(queue: &FairQueue, txn: &mut RwTxn, count: usize) -> Vec<u8> {
         let mut one = |_| {
-            let ticket = agenda.tickets(txn).unwrap().next().unwrap().unwrap();
-            agenda.remove(txn, &ticket).unwrap();
+            let ticket = queue.tickets(txn).unwrap().next().unwrap().unwrap();
+            queue.remove(txn, &ticket).unwrap();
             ticket.item()[0]
         };
         (0..count).map(&mut one).collect()
@@ -123,21 +123,21 @@ mod tests {
 
     #[test]
     fn a_late_lane_takes_turns_with_a_flood() {
-        with_agenda(|agenda, txn| {
-            (0..100).for_each(|item| agenda.push(txn, Address::repeat_byte(1), &[item]).unwrap());
-            assert_eq!(pop(agenda, txn, 2), [0, 1]);
-            (200..202).for_each(|item| agenda.push(txn, Address::repeat_byte(2), &[item]).unwrap());
-            assert_eq!(pop(agenda, txn, 6), [2, 200, 3, 201, 4, 5]);
+        with_queue(|queue, txn| {
+            (0..100).for_each(|item| queue.push(txn, Address::repeat_byte(1), &[item]).unwrap());
+            assert_eq!(pop(queue, txn, 2), [0, 1]);
+            (200..202).for_each(|item| queue.push(txn, Address::repeat_byte(2), &[item]).unwrap());
+            assert_eq!(pop(queue, txn, 6), [2, 200, 3, 201, 4, 5]);
         });
     }
 
     #[test]
     fn an_item_that_was_put_off_comes_back_once_when_due() {
-        with_agenda(|agenda, txn| {
-            agenda.put_off(txn, 50, b"x").unwrap();
-            assert!(agenda.take_due(txn, 49).unwrap().is_empty());
-            assert_eq!(agenda.take_due(txn, 50).unwrap(), [b"x"]);
-            assert!(agenda.take_due(txn, 51).unwrap().is_empty());
+        with_queue(|queue, txn| {
+            queue.postpone(txn, 50, b"x").unwrap();
+            assert!(queue.take_due(txn, 49).unwrap().is_empty());
+            assert_eq!(queue.take_due(txn, 50).unwrap(), [b"x"]);
+            assert!(queue.take_due(txn, 51).unwrap().is_empty());
         });
     }
 }
