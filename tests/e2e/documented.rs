@@ -1,6 +1,10 @@
-//! Runs the commands that the README and the manual show.
+//! Runs the commands that the README and the manual show, and follows their links.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use gaswise_testkit::{Anvil, Forge, Process, Sourcify, fees, kafka_hosts, root, unique_name};
 
@@ -20,6 +24,20 @@ contract WagesTest {
     bool public IS_TEST = true;
     function testAccrue() public { new Wages().accrue(3); }
 }"#;
+
+fn pages() -> Vec<PathBuf> {
+    let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    docs.chain(["README.md", "CHANGELOG.md"].map(|name| root().join(name))).collect()
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> impl Iterator<Item = String> {
+    page.lines().filter(|line| line.starts_with('#')).map(|line| {
+        let title = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        title.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    })
+}
 
 /// Each `sh` block of a page, without the commands that are not run here.
 fn scripts(page: &str) -> impl Iterator<Item = String> {
@@ -55,6 +73,26 @@ fn furnish(folder: &Path) {
 }
 
 #[test]
+fn every_link_in_the_docs_leads_somewhere() {
+    let (mut links, mut broken) = (0, Vec::new());
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let prose = String::from_iter(text.split('`').step_by(2));
+        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for target in targets.filter(|target| !target.contains("://")) {
+            let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || anchors(&fs::read_to_string(&path).unwrap()).any(|a| a == anchor);
+            links += 1;
+            if !path.exists() || !(anchor.is_empty() || has_anchor()) {
+                broken.push(format!("{}: {target}", page.display()));
+            }
+        }
+    }
+    assert!(links > 50 && broken.is_empty(), "of {links} links: {broken:#?}");
+}
+
+#[test]
 fn every_command_in_the_docs_succeeds() {
     let (anvil, sourcify, chat) = (
         Anvil::start(&["--block-time", "1"]),
@@ -68,13 +106,9 @@ fn every_command_in_the_docs_succeeds() {
     let cluster = Cluster::started(None, &["--rpc-url", &anvil.url]);
     cluster.wait_for("/v1/advice", |advice| advice["action"] == "submit");
 
-    let mut pages = Vec::from_iter(
-        fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path()),
-    );
-    pages.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
     let (mut commands, mut failures) = (0, String::new());
-    for page in pages.iter().chain([&root().join("README.md")]) {
-        for script in scripts(&fs::read_to_string(page).unwrap()) {
+    for page in pages() {
+        for script in scripts(&fs::read_to_string(&page).unwrap()) {
             let script =
                 CHAT_SERVERS.iter().fold(script, |script, url| script.replace(url, &chat.url()));
             let script = script.replace("http://127.0.0.1:8650", &cluster.url);
