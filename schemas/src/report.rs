@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{job::ENGINE_VERSION, usage::DailySaving};
+use crate::{job::ENGINE_VERSION, profile::LineProfile, usage::DailySaving};
 
 /// What `audit --format json` prints, and what the gateway serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +37,9 @@ pub struct Report {
     /// Present when the pipeline has audited a contract on a sample of its transactions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saving: Option<DailySaving>,
+    /// Present with `saving`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<LineProfile>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +128,31 @@ pub struct Finding {
     /// Where deployment and calls pull opposite ways, the number of calls at which they cancel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub break_even_calls: Option<u64>,
+    /// Absent when no proof was tried: there is no rewrite, it was rejected, or `--no-proof` was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
+}
+
+/// How far the bytecode of a rewrite was shown to behave as the original's does. Gas is left out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Proof {
+    pub result: ProofResult,
+    /// What was proved, within which bounds and on which assumptions; or what stopped the proof.
+    pub detail: String,
+}
+
+/// From the strongest to the weakest.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProofResult {
+    /// On every path of every entry point.
+    Proved,
+    /// On every path up to a bound, such as a number of trips of a loop.
+    Bounded,
+    /// Nothing was shown.
+    Unknown,
 }
 
 /// One line of source, and the part of it that is meant.
@@ -173,6 +201,8 @@ pub enum Consent {
     Tradeoff,
     /// A language model wrote it.
     Model,
+    /// It edits a library that is bundled in a deployed contract's source.
+    Vendored,
 }
 
 /// Whole-transaction gas, before and after a rewrite.
@@ -260,6 +290,13 @@ pub struct WorkloadGas {
     /// Those of them that replayed to their end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests_replayed: Option<usize>,
+    /// Of `replayed`, those in which another contract makes something of the gas that is used. Where
+    /// a rewrite changes that gas, only their status is compared, and they count no saving.
+    #[serde(default)]
+    pub metered: usize,
+    /// Present if the workload is a chain's newest transactions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_day: Option<crate::usage::PerDay>,
 }
 
 /// The edits that were allowed, checked together.
@@ -485,8 +522,21 @@ impl Status {
     }
 }
 
+impl ProofResult {
+    pub const ALL: [Self; 3] = [Self::Proved, Self::Bounded, Self::Unknown];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Proved => "proved",
+            Self::Bounded => "bounded",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 impl Consent {
-    pub const ALL: [Self; 4] = [Self::Layout, Self::Settings, Self::Tradeoff, Self::Model];
+    pub const ALL: [Self; 5] =
+        [Self::Layout, Self::Settings, Self::Tradeoff, Self::Model, Self::Vendored];
 
     /// As `--allow` spells it.
     pub fn name(self) -> &'static str {
@@ -495,6 +545,7 @@ impl Consent {
             Self::Settings => "settings",
             Self::Tradeoff => "tradeoff",
             Self::Model => "model",
+            Self::Vendored => "vendored",
         }
     }
 }

@@ -111,10 +111,14 @@ fn a_finding_in_one_file_never_edits_another_that_is_excluded() {
     let input = json!({"sources": sources, "settings": {"optimizer": {"enabled": true}}});
     let answer = json!({"SourceCode": format!("{{{input}}}"), "ContractName": "Main", "CompilerVersion": "v0.8.30"});
     let folder = project(&[("answer.json", &answer.to_string())]);
-    let report = report(folder.path().join("answer.json"), &["--rule=memory-parameter"]);
-    let edit = finding(&report, "memory-parameter");
+    let answer = folder.path().join("answer.json");
+    let withheld = report(&answer, &["--rule=memory-parameter"]);
+    let edit = finding(&withheld, "memory-parameter");
     assert_eq!((edit.status, edit.vendored), (Status::Verified, true));
-    assert_eq!(report.patch.unwrap(), "");
+    assert_eq!(edit.needs, [Consent::Vendored]);
+    assert_eq!(withheld.patch.unwrap(), "");
+    let allowed = report(&answer, &["--rule=memory-parameter", "--allow=vendored"]);
+    assert!(allowed.patch.unwrap().contains("+++ b/@x/y/Sums.sol"));
 }
 
 #[test]

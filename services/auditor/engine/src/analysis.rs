@@ -235,6 +235,7 @@ pub fn read_program(
         optimizer: optimizer.enabled,
         runs: optimizer.runs,
         via_ir: unit.settings.via_ir,
+        transient_variables: unit.settings.has_transient_variables(&unit.version),
     };
     Program::new(&sources, compiler)
 }

@@ -167,7 +167,11 @@ pub fn apply(project: &Project, candidates: &[&Candidate]) -> Option<Project> {
             new.push_str(&edit.text);
             kept_from = edit.range.end;
         }
-        rewritten.set_text(name, (new + &old[kept_from..]).into());
+        new.push_str(&old[kept_from..]);
+        if let Some(config) = &project.foundry {
+            new = gaswise_solidity::reflow(old, &new, config.line_length());
+        }
+        rewritten.set_text(name, new.into());
     }
     Some(rewritten)
 }
@@ -178,15 +182,7 @@ pub fn remaps(candidates: &[&Candidate]) -> Vec<Remap> {
         Rewrite::Source { representations, .. } => representations.as_slice(),
         _ => &[],
     });
-    let remap = |representation: &Representation| match representation {
-        Representation::Remapped { contract, variable, values } => Some(Remap {
-            contract: contract.clone(),
-            variable: variable.clone(),
-            values: values.clone(),
-        }),
-        Representation::Removed { .. } => None,
-    };
-    declared.filter_map(remap).collect()
+    declared.filter_map(Representation::remap).collect()
 }
 
 #[cfg(test)]

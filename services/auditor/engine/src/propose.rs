@@ -2,10 +2,12 @@
 
 use gaswise_compiler::Role;
 use gaswise_rules::{Edit, Finding, Rewrite};
+use gaswise_schemas::report::Consent;
 
 use crate::{
     candidate::{Candidate, Place, line_at},
     evidence::Exclusion,
+    heat::heat,
     settings,
     silence::Silences,
     snapshot::Snapshot,
@@ -15,12 +17,21 @@ use crate::{
 pub fn from_rules(snapshot: &Snapshot) -> Vec<Candidate> {
     let mut candidates: Vec<Candidate> = Vec::new();
     for analysed in &snapshot.analysis.units {
-        let findings = settings::with_search(snapshot, &analysed.unit, analysed.program.findings())
-            .into_iter();
+        let findings = match snapshot.run.replay.get() {
+            Some(replay) => {
+                analysed.program.plan_for(|| replay.usage());
+                analysed.program.findings_for_workload()
+            }
+            None => analysed.program.findings(),
+        };
+        let findings = settings::with_search(snapshot, &analysed.unit, findings).into_iter();
         for candidate in findings.filter_map(|finding| candidate(snapshot, finding)) {
             let wanted = if candidate.changes_settings() {
                 analysed.unit.main_settings
                     && !candidates.iter().any(|other| other.source.rule == candidate.source.rule)
+            } else if candidate.source.needs_workload {
+                // A guess is worth a build only in code that the workload runs.
+                heat(snapshot, &candidate) > 0
             } else {
                 // A deployed contract's bundle holds much code that was never deployed.
                 snapshot.target().is_none() || !snapshot.affected(&candidate).is_empty()
@@ -59,6 +70,7 @@ pub fn candidate(snapshot: &Snapshot, mut finding: Finding) -> Option<Candidate>
     let (source, vendored) = (&candidate.source, &snapshot.vendored);
     candidate.vendored = (!is_setting && vendored.holds(&source.file, source.span.start))
         || candidate.edits().iter().any(|edit| vendored.holds(&edit.file, edit.range.start));
+    candidate.needs.extend(candidate.vendored.then_some(Consent::Vendored));
     snapshot.run.filter.keeps(source, &candidate.id, &candidate.place.path).then_some(candidate)
 }
 

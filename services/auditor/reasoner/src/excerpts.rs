@@ -135,7 +135,8 @@ fn holders<'a>(nodes: impl Iterator<Item = Node<'a>>) -> Vec<Node<'a>> {
 
 #[cfg(test)]
 mod tests {
-    use gaswise_workload::{LineGas, Profile};
+    use gaswise_schemas::profile::LineGas;
+    use gaswise_workload::Profile;
 
     use super::*;
     use crate::code::tests::with_code;

@@ -3,10 +3,8 @@
 //! The verifier compares storage through the declaration, and tries no made-up values in that
 //! variable. So a declaration is taken only where the source shows that this can hide nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use gaswise_llm::one_line;
-use gaswise_solidity::ast::{Kind, Mutability, Node, Role, Type, Visibility};
+use gaswise_solidity::Lock;
 use serde::Deserialize;
 
 use crate::{
@@ -14,9 +12,6 @@ use crate::{
     code::{Code, View},
     edits,
 };
-
-/// With these, assembly may use the lock's transient slot, or leave before its release.
-const DISTURBING: [&str; 5] = ["tload", "tstore", "return", "stop", "selfdestruct"];
 
 #[derive(Deserialize)]
 pub(crate) struct Declaration {
@@ -27,14 +22,6 @@ pub(crate) struct Declaration {
     pub transient: bool,
     pub idle: Option<u64>,
     pub busy: Option<u64>,
-}
-
-/// A variable that is set and released within one call, and so is idle between transactions.
-struct Lock<'a> {
-    variable: Node<'a>,
-    contract: Node<'a>,
-    idle: u64,
-    busy: u64,
 }
 
 impl Declaration {
@@ -62,7 +49,10 @@ impl Declaration {
             let (idle, busy) = new.ok_or("a lock's `idle` and `busy` must be two numbers")?;
             return Ok((recoding(vec![(lock.idle, idle), (lock.busy, busy)]), None));
         }
-        if !code.unit.has_transient_variables() || !lock.may_be_transient() {
+        if !code.unit.settings.has_transient_variables(code.unit.version)
+            || !lock.may_leave_storage()
+            || lock.idle_tests().is_none_or(|tests| !tests.is_empty())
+        {
             return Err(format!("`{name}` cannot be transient here"));
         }
         // From the name to the end of any initial value.
@@ -72,79 +62,6 @@ impl Declaration {
         let old = value.unwrap_or(semicolon) - 1..semicolon;
         let edit = edits::replace(code, &old, &format!("transient {}", self.variable));
         Ok((recoding(vec![(lock.busy, lock.idle)]), Some(edit)))
-    }
-}
-
-impl<'a> Lock<'a> {
-    fn read(variable: Node<'a>) -> Option<Self> {
-        let contract = variable.contract()?;
-        if !matches!(variable.ty(), Type::Bool | Type::Uint(_) | Type::Enum)
-            || !(variable.visibility() == Visibility::Private || contract.is_closed())
-            || variable.references().any(|name| name.is(Kind::Assembly))
-        {
-            return None;
-        }
-        let mut writers = BTreeMap::<Node, BTreeMap<Node, u64>>::new();
-        for write in variable.references().filter_map(Node::updated_by) {
-            let (writer, statement) = (write.node.callable()?, write.node.as_statement()?);
-            let value = match write.operator {
-                _ if statement.parent() != writer.body() => None,
-                "delete" => Some(0),
-                "=" => write.value.and_then(constant),
-                _ => None,
-            };
-            writers.entry(writer).or_default().insert(statement, value?);
-        }
-        let idle = match contract.constructor().and_then(|one| writers.remove(&one)) {
-            Some(writes) => writes.values().copied().next().filter(|_| writes.len() == 1)?,
-            None => variable.initial_value().map_or(Some(0), constant)?,
-        };
-        let mut taken = BTreeSet::new();
-        for (writer, writes) in writers {
-            let [(set, busy), (release, released)] = Vec::from_iter(writes)[..] else {
-                return None;
-            };
-            let skips = |node: Node| node.is(Kind::Return) && set < node && node < release;
-            if released != idle || busy == idle || writer.subtree().any(skips) {
-                return None;
-            }
-            taken.insert(busy);
-        }
-        let busy = *taken.first().filter(|_| taken.len() == 1)?;
-        Some(Self { variable, contract, idle, busy })
-    }
-
-    /// Each transaction starts it at zero, which must read as idle.
-    fn may_be_transient(&self) -> bool {
-        let tests_for_busy = |name: Node| {
-            let test = name.wrapped().parent().filter(|test| matches!(test.name(), "==" | "!="));
-            test.is_some_and(|test| test.children().any(|side| constant(side) == Some(self.busy)))
-        };
-        let mut reads = self.variable.references().filter(|name| name.updated_by().is_none());
-        let zero_is_idle = self.idle == 0
-            || (self.busy != 0 && !self.variable.is_exposed() && reads.all(tests_for_busy));
-        let disturbs = |block: Node| {
-            block.file().code(block.span()).any(|token| DISTURBING.contains(&token.text))
-        };
-        let code = self.contract.derived().flat_map(Node::reach).flat_map(Node::subtree);
-        zero_is_idle && !code.filter(|node| node.is(Kind::Assembly)).any(disturbs)
-    }
-}
-
-/// The stored form of a literal, a named constant or an enum's member.
-fn constant(value: Node) -> Option<u64> {
-    let value = value.bare();
-    let named = value.variable().filter(|named| named.mutability() == Mutability::Constant);
-    match (named, value.ty(), value.text()) {
-        (Some(named), ..) => constant(named.initial_value()?),
-        (_, Type::Number(number), _) => u64::try_from((*number)?).ok(),
-        (_, _, "false") => Some(0),
-        (_, _, "true") => Some(1),
-        _ => {
-            let owner = value.inner().filter(|_| value.is(Kind::Member))?.target()?;
-            let position = owner.all(Role::Member).position(|one| one.name() == value.name())?;
-            owner.is(Kind::Enum).then_some(position as u64)
-        }
     }
 }
 

@@ -155,8 +155,8 @@ fn material(code: &Code, view: &View) -> String {
         "Compiler: solc {}, optimizer {optimizer}{}. EVM version: {}, {} transient variables.\n",
         unit.version,
         if settings.via_ir { ", via IR" } else { "" },
-        unit.evm_version(),
-        if unit.has_transient_variables() { "with" } else { "without" },
+        unit.settings.evm_version_for(unit.version),
+        if unit.settings.has_transient_variables(unit.version) { "with" } else { "without" },
     );
     let pieces = || view.iter().map(|&piece| &code.pieces[piece]);
     let editable = pieces().filter(|piece| piece.is_editable);

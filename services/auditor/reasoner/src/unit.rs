@@ -1,7 +1,7 @@
 //! What the caller tells the stages about one compilation.
 
 use gaswise_solidity::{
-    EvmVersion, Settings, Version,
+    Settings, Version,
     ast::{Node, Tree},
 };
 use gaswise_workload::Profile;
@@ -25,21 +25,4 @@ pub enum Access {
     ReadOnly,
     /// Never sent to a model.
     Hidden,
-}
-
-impl Unit<'_> {
-    /// As set, or else solc's default.
-    pub(crate) fn evm_version(&self) -> EvmVersion {
-        let default = match (self.version.minor, self.version.patch) {
-            (8, 31..) | (9.., _) => EvmVersion::Osaka,
-            (8, 30) => EvmVersion::Prague,
-            (8, 25..) => EvmVersion::Cancun,
-            _ => EvmVersion::Shanghai.known_to(self.version),
-        };
-        self.settings.evm_version.unwrap_or(default)
-    }
-
-    pub(crate) fn has_transient_variables(&self) -> bool {
-        self.evm_version() >= EvmVersion::Cancun && *self.version >= Version::new(0, 8, 28)
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gaswise_bytecode::storage::{Limit, Remap};
 use gaswise_schemas::report::Consent;
 
 use crate::{
@@ -26,6 +27,8 @@ pub struct Finding {
     /// Unique in the program, and the same when lines move.
     pub key: String,
     pub needs: Vec<Consent>,
+    /// Whether it pays depends on how the contract is really used, so made-up calls cannot judge it.
+    pub needs_workload: bool,
     pub rewrite: Rewrite,
     claims: Claims,
 }
@@ -55,8 +58,25 @@ pub struct Edit {
 pub enum Representation {
     /// It became constant or immutable.
     Removed { contract: String, variable: String },
-    /// Each old value, with the new value that stands for it.
+    /// Each old value, with the new value that stands for it. With none, it always equals another variable.
     Remapped { contract: String, variable: String, values: Vec<(u64, u64)> },
+    /// A narrower type rests on its staying below this limit.
+    Bounded { contract: String, variable: String, limit: Limit },
+}
+
+impl Representation {
+    /// What the verifier has to know of it. Where a value has moved to, its name tells.
+    pub fn remap(&self) -> Option<Remap> {
+        match self.clone() {
+            Self::Removed { .. } => None,
+            Self::Remapped { contract, variable, values } => {
+                Some(Remap { contract, variable, values, limit: None })
+            }
+            Self::Bounded { contract, variable, limit } => {
+                Some(Remap { contract, variable, values: Vec::new(), limit: Some(limit) })
+            }
+        }
+    }
 }
 
 impl Finding {
@@ -75,6 +95,7 @@ impl Finding {
             message,
             key,
             needs,
+            needs_workload: false,
             rewrite,
             claims,
         }
@@ -111,6 +132,7 @@ pub(crate) struct Draft<'p> {
     subject: String,
     message: String,
     needs: Vec<Consent>,
+    needs_workload: bool,
     /// None when the patch could not be made without harm.
     rewrite: Option<Rewrite>,
     claims: Claims,
@@ -120,17 +142,38 @@ impl<'p> Draft<'p> {
     /// `subject` tells it apart from the rule's other findings in the same function.
     pub fn new(at: Node<'p>, subject: &str, message: String, patch: Patch) -> Self {
         let (rewrite, claims) = patch.finish();
-        Self { at, subject: subject.into(), message, needs: Vec::new(), rewrite, claims }
+        Self {
+            at,
+            subject: subject.into(),
+            message,
+            needs: Vec::new(),
+            needs_workload: false,
+            rewrite,
+            claims,
+        }
     }
 
     pub fn without_edits(at: Node<'p>, subject: &str, message: String, rewrite: Rewrite) -> Self {
-        let (needs, claims) = Default::default();
-        Self { at, subject: subject.into(), message, needs, rewrite: Some(rewrite), claims }
+        let (needs, needs_workload, claims) = Default::default();
+        Self {
+            at,
+            subject: subject.into(),
+            message,
+            needs,
+            needs_workload,
+            rewrite: Some(rewrite),
+            claims,
+        }
     }
 
     pub fn needing(mut self, consent: Consent) -> Self {
         self.needs.push(consent);
         self
+    }
+
+    /// Marks a guess that only real transactions can settle.
+    pub fn on_workload(self) -> Self {
+        Self { needs_workload: true, ..self }
     }
 
     pub fn finish(self, rule: &Rule) -> Option<Finding> {
@@ -150,6 +193,7 @@ impl<'p> Draft<'p> {
             message: self.message,
             key: format!("{}:{}:{contract}:{signature}:{subject}", rule.name, file.path),
             needs: self.needs,
+            needs_workload: self.needs_workload,
             rewrite: self.rewrite?,
             claims: self.claims,
         })

@@ -1,7 +1,8 @@
 //! One compilation, ready to be asked about.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::OnceLock};
 
+use gaswise_bytecode::storage::Usage;
 use semver::Version;
 
 use crate::{
@@ -22,6 +23,8 @@ pub struct Compiler {
     pub optimizer: bool,
     pub runs: u64,
     pub via_ir: bool,
+    /// Whether the release and the target EVM have `transient` variables.
+    pub transient_variables: bool,
 }
 
 /// All sources of one compilation, analysed.
@@ -29,6 +32,8 @@ pub struct Program {
     pub(crate) tree: Tree,
     pub(crate) compiler: Compiler,
     pub(crate) index: Index,
+    /// What a workload touches.
+    pub(crate) usage: OnceLock<Vec<Usage>>,
 }
 
 impl Program {
@@ -36,7 +41,7 @@ impl Program {
     pub fn new(sources: &[Source], compiler: Compiler) -> Result<Self, Error> {
         let tree = Tree::read(sources)?;
         let index = Index::new(&tree, &compiler);
-        Ok(Self { tree, compiler, index })
+        Ok(Self { tree, compiler, index, usage: OnceLock::new() })
     }
 
     pub fn tree(&self) -> &Tree {
@@ -45,6 +50,13 @@ impl Program {
 
     /// What every rule finds. Of two findings that conflict, the earlier should be applied first.
     pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = self.findings_for_workload();
+        findings.retain(|finding| !finding.needs_workload);
+        findings
+    }
+
+    /// The same, with the guesses that only real transactions can settle.
+    pub fn findings_for_workload(&self) -> Vec<Finding> {
         let mut seen = HashMap::<String, usize>::new();
         let mut findings: Vec<Finding> = rules()
             .flat_map(|rule| (rule.check)(self).into_iter().filter_map(|draft| draft.finish(rule)))

@@ -9,11 +9,15 @@ pub mod explorer;
 mod graph;
 mod input;
 pub mod lexer;
+mod lock;
+mod reflow;
 pub mod release;
 pub mod remapping;
 mod settings;
 
 pub use graph::{ContractId, ContractKind, MemberId, Reach};
 pub use input::{Input, InputError, Selection, Source};
+pub use lock::Lock;
+pub use reflow::reflow;
 pub use semver::Version;
 pub use settings::{BytecodeHash, Debugging, EvmVersion, Metadata, Optimizer, Settings};

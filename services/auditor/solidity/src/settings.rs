@@ -133,6 +133,22 @@ impl Settings {
         self.libraries.entry(file.into()).or_default().insert(name.into(), address);
     }
 
+    /// As set, or else the release's default.
+    pub fn evm_version_for(&self, version: &Version) -> EvmVersion {
+        let default = match (version.minor, version.patch) {
+            (8, 31..) | (9.., _) => EvmVersion::Osaka,
+            (8, 30) => EvmVersion::Prague,
+            (8, 25..) => EvmVersion::Cancun,
+            _ => EvmVersion::Shanghai.known_to(version),
+        };
+        self.evm_version.unwrap_or(default)
+    }
+
+    /// Whether a release can declare a variable `transient` with these settings.
+    pub fn has_transient_variables(&self, version: &Version) -> bool {
+        self.evm_version_for(version) >= EvmVersion::Cancun && *version >= Version::new(0, 8, 28)
+    }
+
     /// Lowers them to what a release understands, as Foundry does.
     pub fn fit(&mut self, version: &Version) {
         let before = |minor, patch| *version < Version::new(0, minor, patch);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use alloy_json_abi::{AbiItem, JsonAbi};
 use alloy_primitives::Address;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Object, source_map::SourceId, storage::Layout};
@@ -22,7 +22,7 @@ pub const OUTPUTS: &[&str] = &[
     "evm.deployedBytecode.immutableReferences",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ContractId {
     pub file: String,
     pub name: String,

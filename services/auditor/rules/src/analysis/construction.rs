@@ -37,6 +37,18 @@ impl Program {
         self.effects_of_all(outside.into_iter().filter(runs).chain(earlier))
     }
 
+    /// Whether a state variable may be declared anywhere in its contract, although initial values
+    /// are set in the order of the declarations.
+    pub(crate) fn may_be_set_at_any_turn(&self, variable: Node) -> bool {
+        variable.initial_value().is_none_or(|value| {
+            let all = variable.parent().into_iter().flat_map(|owner| owner.members(Kind::Variable));
+            let (initial, place) = (self.effects_of_all(all), Place::whole(variable));
+            value.is_compile_time()
+                && !self.may_read(&initial, &place)
+                && !self.may_write(&initial, &place)
+        })
+    }
+
     /// What may run before a statement in the body of a constructor.
     pub(crate) fn before_in_constructor(&self, statement: Node) -> Effects {
         let Some(own) = statement.contract() else { return Effects::default() };
@@ -94,7 +106,12 @@ impl Program {
         let may_be_constant = |value: Node| {
             let is_nonzero = constant(value).is_some_and(|number| !number.is_zero());
             let mut reads = variable.references().filter(|name| !writes.contains(name));
+            // A constant is worked out wherever it is used, where it would call or allocate.
+            let is_free = |part: Node| {
+                matches!(part.call_kind(), "" | "keccak256" | "metatype" | "wrap" | "unwrap")
+            };
             value.is_compile_time()
+                && value.subtree().all(is_free)
                 && reads.all(|name| {
                     if is_text {
                         is_only_copied(name)

@@ -166,7 +166,7 @@ impl Program {
         }
     }
 
-    fn knows_all_writes(&self, variable: Node) -> bool {
+    pub(super) fn knows_all_writes(&self, variable: Node) -> bool {
         let mut blocks = self.tree.of_kind(Kind::Assembly).filter_map(Node::assembly);
         self.sees_all_uses(variable)
             && !super::live::is_pointed_at_elsewhere(variable)

@@ -95,7 +95,7 @@ impl Program {
 }
 
 /// A comparison as `left relation right`, given the value that it had.
-fn compared<'p>(condition: Node<'p>, value: bool) -> Option<(Node<'p>, Relation, Node<'p>)> {
+pub fn compared<'p>(condition: Node<'p>, value: bool) -> Option<(Node<'p>, Relation, Node<'p>)> {
     let (a, b) = condition.operands().filter(|_| condition.target().is_none())?;
     Some(match (condition.name(), value) {
         ("<", true) | (">=", false) => (a, Relation::Less, b),

@@ -141,6 +141,23 @@ pub fn check<'p>(statement: Node<'p>) -> Option<(Node<'p>, bool)> {
     required(statement).map(|condition| (condition, true))
 }
 
+/// The simplest conditions that must each have their value, if these are to have theirs.
+pub fn conjuncts(mut pending: Vec<(Node<'_>, bool)>) -> impl Iterator<Item = (Node<'_>, bool)> {
+    std::iter::from_fn(move || {
+        loop {
+            let (condition, value) = pending.pop()?;
+            let condition = condition.bare();
+            match (condition.name(), value) {
+                ("!", _) => pending.extend(condition.children().map(|part| (part, !value))),
+                ("&&", true) | ("||", false) => {
+                    pending.extend(condition.children().map(|part| (part, value)))
+                }
+                _ => return Some((condition, value)),
+            }
+        }
+    })
+}
+
 /// Whether a statement always ends in a revert.
 pub fn reverts(statement: Node) -> bool {
     match statement.kind() {

@@ -1,11 +1,15 @@
 //! The one analysis that every rule asks: what may this code read, write, call or revert on, and
 //! what is known when it runs? It answers "anything" for what it cannot see through.
 
+pub mod accesses;
+pub mod arithmetic;
 pub mod bounds;
+pub mod chains;
 pub mod checks;
 pub mod construction;
 pub mod counting;
 pub mod effects;
+pub mod equality;
 pub mod facts;
 pub mod flow;
 pub mod layout;
@@ -14,9 +18,11 @@ pub mod overflow;
 pub mod paths;
 pub mod pinning;
 pub mod place;
+pub mod ranges;
 pub mod slots;
 pub mod stack;
 pub mod steps;
+pub mod structs;
 pub mod value;
 
 use std::{
@@ -45,6 +51,7 @@ pub struct Index {
     /// The deployable contracts that delegate.
     proxies: OnceLock<Vec<NodeId>>,
     live: OnceLock<BTreeSet<NodeId>>,
+    ranges: OnceLock<ranges::Ranges>,
 }
 
 impl Index {
@@ -65,6 +72,7 @@ impl Index {
             fixed: cells(tree, &[Kind::Variable]),
             proxies: OnceLock::new(),
             live: OnceLock::new(),
+            ranges: OnceLock::new(),
         }
     }
 }

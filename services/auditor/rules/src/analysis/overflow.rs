@@ -65,7 +65,7 @@ impl Program {
         })
     }
 
-    fn is_in_bounds<'p>(&'p self, access: Node<'p>) -> Option<bool> {
+    pub(crate) fn is_in_bounds<'p>(&'p self, access: Node<'p>) -> Option<bool> {
         let (array, index) = (access.inner()?, access.child(Role::Index)?);
         let facts = self.facts_at(access);
         if let Type::Array { dynamic: false, .. } = array.ty() {

@@ -265,21 +265,9 @@ fn is_initializer(function: Node) -> bool {
 
 /// The conditions that the body's own statements insist on, each with the value that passes.
 fn checks_in(code: Node<'_>) -> impl Iterator<Item = (Node<'_>, bool)> {
-    let mut pending: Vec<_> =
-        code.body().into_iter().flat_map(Node::children).filter_map(flow::check).collect();
-    std::iter::from_fn(move || {
-        loop {
-            let (condition, value) = pending.pop()?;
-            let condition = condition.bare();
-            match (condition.name(), value) {
-                ("!", _) => pending.extend(condition.children().map(|part| (part, !value))),
-                ("&&", true) | ("||", false) => {
-                    pending.extend(condition.children().map(|part| (part, value)))
-                }
-                _ => return Some((condition, value)),
-            }
-        }
-    })
+    flow::conjuncts(
+        code.body().into_iter().flat_map(Node::children).filter_map(flow::check).collect(),
+    )
 }
 
 /// The state variable that a check lets pass only while it is zero.

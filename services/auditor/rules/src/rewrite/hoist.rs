@@ -56,7 +56,7 @@ fn fails_alike_earlier<'p>(
     Some(ends && failures.commute_with(program.effects(expression).marks.failures()))
 }
 
-/// Declares a local before the loop, and uses it wherever the loop has the expression.
+/// Declares a local before the loop, and uses it for the expression in the loop and after it.
 pub fn hoist<'p>(program: &Program, expression: Node<'p>, of: Node<'p>) -> Option<Patch<'p>> {
     let mut patch = Patch::default();
     let local = patch.local(program, of, expression, "cached")?;
@@ -67,5 +67,6 @@ pub fn hoist<'p>(program: &Program, expression: Node<'p>, of: Node<'p>) -> Optio
             patch.substitute(node, &local.name);
         }
     }
+    patch.reuse_after(program, of, expression, &local.name);
     Some(patch)
 }

@@ -78,6 +78,7 @@ pub fn localize<'p>(
         format!("if ({name} != {stored}) {stored} = {name};")
     };
     patch.add_after(last, &[&store]);
+    patch.reuse_after(program, last, target, name);
     for statement in [first, last].into_iter().filter(|s| !s.is_loop() && !s.is(Kind::If)) {
         patch.claim(Claim::Node(statement.id));
     }

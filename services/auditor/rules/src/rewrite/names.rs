@@ -3,8 +3,11 @@
 use super::patch::{Claim, Patch};
 use crate::{
     Program,
-    analysis::steps::overflowing_operator,
-    ast::{Flavor, Kind, Location, Node, Type},
+    analysis::{
+        accesses::{keys_and_leaf, own_names},
+        steps::overflowing_operator,
+    },
+    ast::{Flavor, Kind, Location, Mutability, Node, Role, Type},
 };
 
 /// Words that cannot, or should not, name a local.
@@ -52,7 +55,10 @@ impl<'p> Patch<'p> {
             wanted.remove(0);
         }
         let numbered = (2..).map(|n| format!("{}{n}", joined(prefix, &stem)));
-        let name = wanted.into_iter().chain(numbered).find(|name| is_free(callable, name))?;
+        let style = Style::of_locals(callable);
+        let mut names = wanted.into_iter().chain(numbered).map(|name| style.spell(&name));
+        let name = names.find(|name| is_free(callable, name))?;
+        let ty = if ty == "uint256" && prefers_uint(callable) { "uint".into() } else { ty };
         self.claim(Claim::Name(callable.id, name.clone()));
         self.rely_on_storage_of(value);
         Some(Local { declaration: format!("{ty} {name}"), name })
@@ -70,6 +76,102 @@ impl<'p> Patch<'p> {
     }
 }
 
+/// How most names of one kind are written.
+#[derive(Clone, Copy)]
+struct Style {
+    leading_underscore: bool,
+    trailing_underscore: bool,
+    snake_case: bool,
+}
+
+impl Style {
+    fn of<'p>(declarations: impl Iterator<Item = Node<'p>>) -> Self {
+        let names = Vec::from_iter(declarations.map(Node::name));
+        let count = |test: fn(&str) -> bool| names.iter().filter(|name| test(name)).count();
+        let is_snake = |name: &str| name.trim_matches('_').contains('_');
+        Self {
+            leading_underscore: 2 * count(|name| name.starts_with('_')) > names.len(),
+            trailing_underscore: 2 * count(|name| name.ends_with('_')) > names.len(),
+            snake_case: count(is_snake) > count(|name| name.contains(char::is_uppercase)),
+        }
+    }
+
+    /// Goes by the function's contract, since a flat file holds the code of many authors.
+    fn of_locals(callable: Node) -> Self {
+        let code = callable.contract().unwrap_or(callable).subtree();
+        Self::of(code.filter(|node| node.role() == Role::Declared))
+    }
+
+    fn spell(self, camel_case: &str) -> String {
+        let name = if self.snake_case { snake_case(camel_case) } else { camel_case.into() };
+        let underscore = |wanted| if wanted { "_" } else { "" };
+        format!(
+            "{}{name}{}",
+            underscore(self.leading_underscore),
+            underscore(self.trailing_underscore)
+        )
+    }
+}
+
+fn snake_case(camel_case: &str) -> String {
+    let mut name = String::new();
+    for (previous, letter) in " ".chars().chain(camel_case.chars()).zip(camel_case.chars()) {
+        name.extend((letter.is_uppercase() && previous.is_lowercase()).then_some('_'));
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
+}
+
+/// Whether the contract mostly writes `uint` for `uint256`.
+fn prefers_uint(callable: Node) -> bool {
+    let code = callable.contract().unwrap_or(callable);
+    let count = |word| code.file().code(code.span()).filter(|token| token.text == word).count();
+    count("uint") > count("uint256")
+}
+
+/// The name for a new constant of a contract, which stands for the variable `stem`.
+pub fn constant_name(contract: Node, stem: &str) -> Option<String> {
+    let is_peer =
+        |member: &Node| member.mutability() == Mutability::Constant && !member.is_exposed();
+    let style = Style::of(contract.members(Kind::Variable).filter(is_peer));
+    let name = Style { snake_case: true, ..style }.spell(&camel_case(stem)).to_ascii_uppercase();
+    [name.clone(), format!("{name}_TABLE")].into_iter().find(|name| is_unused(contract, name))
+}
+
+/// The name for a new internal function of a contract.
+pub fn function_name(contract: Node, stem: &str, ending: &str) -> Option<String> {
+    let peers = contract.members(Kind::Function).filter(|f| !f.is_exposed() && !f.is_constructor());
+    let name = Style::of(peers).spell(&joined(&camel_case(stem), ending));
+    is_unused(contract, &name).then_some(name)
+}
+
+/// The names for a new struct of a contract and for a mapping to it, after the keys of another mapping.
+pub fn record_name(contract: Node, mapping: Node) -> Option<(String, String)> {
+    let key =
+        own_names(mapping).find_map(|name| name.accessed_by()?.child(Role::Index)?.variable());
+    let subject =
+        match (keys_and_leaf(mapping)?.0.first()?.ty(), key.map(|key| camel_case(key.name()))) {
+            (Type::Address, _) => "account".into(),
+            (_, Some(key)) if key.len() > 2 => key.trim_end_matches("Id").to_owned(),
+            _ => "entry".into(),
+        };
+    let peers = contract.children().filter(|member| member.is_stored() && !member.is_exposed());
+    let style = Style::of(peers);
+    let mut names = ["Data", "State", "Record", "Details"].into_iter().map(|ending| {
+        let name = format!("{subject}{ending}");
+        [joined("", &name), style.spell(&name), format!("_{name}"), name]
+    });
+    let [structure, holder, ..] =
+        names.find(|all| all.iter().all(|one| is_unused(contract, one)))?;
+    Some((structure, holder))
+}
+
+/// Whether no contract that would inherit a new member, nor any base of one, has the word.
+pub fn is_unused(contract: Node, name: &str) -> bool {
+    let mut family = contract.derived().flat_map(Node::linearization);
+    family.all(|one| !one.file().mentions(one.span(), name) && !one.file().symbols.contains(name))
+}
+
 /// The names of declarations, for a message.
 pub fn listed(declarations: &[Node]) -> String {
     let names: Vec<_> = declarations.iter().map(|node| format!("`{}`", node.name())).collect();
@@ -79,13 +181,16 @@ pub fn listed(declarations: &[Node]) -> String {
     }
 }
 
+pub fn is_keyword(name: &str) -> bool {
+    let unsized_name = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    TAKEN.split(' ').any(|word| word == name) || ["uint", "int", "bytes"].contains(&unsized_name)
+}
+
 fn is_free(callable: Node, name: &str) -> bool {
     let mut members =
         callable.contract().into_iter().flat_map(Node::linearization).flat_map(Node::children);
-    let unsized_name = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && !TAKEN.split(' ').any(|word| word == name)
-        && !["uint", "int", "bytes"].contains(&unsized_name)
+    name.trim_start_matches('_').starts_with(|c: char| c.is_ascii_alphabetic())
+        && !is_keyword(name)
         && !callable.file().mentions(callable.span(), name)
         && !callable.file().symbols.contains(name)
         && !members.any(|member| member.name() == name)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     names::listed,
     patch::Patch,
-    statements::{lines_with_comments, stands_alone},
+    statements::{lines_with_comments, stands_alone, with_spare_blank_line},
 };
 use crate::{
     Program,
@@ -153,15 +153,7 @@ impl<'p> Packing<'p> {
             if stands_alone(variable) && stands_alone(after) {
                 let lines = lines_with_comments(variable);
                 patch.insert(after, lines_with_comments(after).end, &file.text[lines.clone()]);
-                let blank =
-                    |start: usize| file.text[start..file.next_line(start)].trim().is_empty();
-                let closes =
-                    file.text[lines.end..].trim_start_matches([' ', '\t']).starts_with('}');
-                let above = file.line_start(lines.start - 1);
-                // Leave no double blank line, and none before the closing brace.
-                let start =
-                    if blank(above) && (blank(lines.end) || closes) { above } else { lines.start };
-                patch.splice(variable, start..lines.end, "");
+                patch.splice(variable, with_spare_blank_line(file, lines), "");
             } else {
                 patch.add_after(after, &[&file.text[variable.extent()]]);
                 patch.remove(variable);

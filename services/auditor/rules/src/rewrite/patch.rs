@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{
     Edit, Representation, Rewrite,
-    analysis::live::has_two_meanings,
+    analysis::{accesses::own_names, live::has_two_meanings},
     ast::{File, Kind, Node, NodeId, Role},
 };
 
@@ -31,6 +31,8 @@ pub struct Claims {
     unchecked: Vec<(String, Range<usize>)>,
     /// The code that it judged as a whole, by file.
     reserved: Vec<(String, Range<usize>)>,
+    /// The names that get another type, each with a file in which it can be used. None is any.
+    retyped: Vec<(Option<String>, String)>,
 }
 
 impl Claims {
@@ -41,13 +43,18 @@ impl Claims {
         undoes(self, other) || undoes(other, self)
     }
 
-    /// Whether another finding's edit changes reserved code, or brings arithmetic into code that
-    /// loses its checks.
+    /// Whether another finding's edit changes reserved code, spells a name that gets another type,
+    /// or brings arithmetic into code that loses its checks.
     pub fn forbid(&self, edit: &Edit) -> bool {
         let holds = |(file, span): &(String, Range<usize>)| {
             *file == edit.file && span.start <= edit.range.start && edit.range.end <= span.end
         };
+        let spells = |(file, name): &(Option<String>, String)| {
+            let mut words = edit.text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '$');
+            file.as_ref().is_none_or(|file| *file == edit.file) && words.any(|word| word == name)
+        };
         self.reserved.iter().any(holds)
+            || self.retyped.iter().any(spells)
             || (edit.text.contains(['+', '-', '*', '/']) && self.unchecked.iter().any(holds))
     }
 }
@@ -55,6 +62,8 @@ impl Claims {
 #[derive(Default)]
 pub struct Patch<'p> {
     edits: Vec<(&'p File, Range<usize>, String)>,
+    /// The ranges whose comments go with the declaration that they describe.
+    uncommented: Vec<(&'p File, Range<usize>)>,
     representations: Vec<Representation>,
     claims: Claims,
 }
@@ -104,6 +113,23 @@ impl<'p> Patch<'p> {
         node.subtree().for_each(|part| self.claim(Claim::Node(part.id)));
     }
 
+    /// For a state variable or field that gets another type: no other finding may edit a statement
+    /// that uses it, or write a new use, since that finding would count on the old type.
+    pub fn retype(&mut self, declaration: Node) {
+        self.claim(Claim::Node(declaration.id));
+        for name in own_names(declaration) {
+            let is_head = |outer: Node| {
+                matches!(outer.kind(), Kind::Invocation | Kind::Inheritance | Kind::Variable)
+            };
+            self.reserve(name.statement().or(name.enclosing(is_head)).unwrap_or(name));
+        }
+        let files = match declaration.contract().filter(|_| declaration.is_stored()) {
+            Some(contract) => contract.derived().map(|one| Some(one.file().path.clone())).collect(),
+            None => vec![None],
+        };
+        self.claims.retyped.extend(files.into_iter().map(|file| (file, declaration.name().into())));
+    }
+
     pub fn rely_on(&mut self, claim: Claim) {
         self.claims.relies_on.push(claim);
     }
@@ -113,6 +139,18 @@ impl<'p> Patch<'p> {
         for variable in value.subtree().filter_map(Node::variable).filter(|v| v.is_stored()) {
             self.rely_on(Claim::Node(variable.id));
         }
+    }
+
+    /// For a patch that copies code: no other finding may edit it, or change what it names.
+    pub fn rely_on_text_of(&mut self, code: Node) {
+        self.claims.reserved.push((code.file().path.clone(), code.span()));
+        for named in code.subtree().filter_map(Node::target) {
+            self.rely_on(Claim::Node(named.id));
+        }
+    }
+
+    pub(super) fn drop_comments(&mut self, near: Node<'p>, range: Range<usize>) {
+        self.uncommented.push((near.file(), range));
     }
 
     pub fn declare_representation(&mut self, representation: Representation) {
@@ -137,10 +175,15 @@ impl<'p> Patch<'p> {
     pub fn finish(mut self) -> (Option<Rewrite>, Claims) {
         self.edits.sort_by_key(|(file, range, _)| (&file.path, range.start, range.end));
         let kept = |comment: &str| self.edits.iter().any(|(.., text)| text.contains(comment));
+        let is_dropped = |file: &File, at: usize| {
+            self.uncommented.iter().any(|(own, range)| own.path == file.path && range.contains(&at))
+        };
         let mut sound = self.edits.iter().all(|(file, range, _)| {
             file.audited
                 && !has_two_meanings(file)
-                && file.tokens(range.clone()).all(|t| !t.is_comment() || kept(t.text))
+                && file
+                    .tokens(range.clone())
+                    .all(|t| !t.is_comment() || kept(t.text) || is_dropped(file, t.start))
         });
         let mut edits = Vec::<Edit>::new();
         for (file, range, text) in self.edits {

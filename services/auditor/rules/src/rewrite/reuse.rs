@@ -12,7 +12,7 @@ use crate::{
         effects::Mark,
         flow::{check, is_on_revert_path, skippers},
         place::Place,
-        value::key,
+        value::{key, same},
     },
     ast::{Flavor, Kind, Location, Mutability, Node, Role, Type},
     finding::Draft,
@@ -95,6 +95,11 @@ pub fn sort_of(program: &Program, node: Node) -> Option<Sort> {
         (node.ty().is_value() && is_costly(program, node)).then_some(Sort::Computation)?
     };
     program.is_repeatable(node).then_some(sort)
+}
+
+/// Whether it gives a plain value that costs more to get again than to keep.
+pub fn is_worth_keeping(program: &Program, node: Node) -> bool {
+    node.ty().is_value() && sort_of(program, node).is_some()
 }
 
 /// An index into calldata is checked against the length, and a narrow value against its type.
@@ -230,12 +235,7 @@ impl<'p> Repeat<'p> {
         let mut patch = Patch::default();
         patch.rely_on_storage_of(self.first);
         let mut again = self.again.clone();
-        let shadowed = |local: Node| {
-            let block = self.anchor.parent().into_iter().flat_map(Node::subtree);
-            block.into_iter().any(|other| {
-                other.is(Kind::Variable) && other != local && other.name() == local.name()
-            })
-        };
+        let shadowed = |local: Node| is_shadowed(local, self.anchor);
         let name = if let Some(local) = holder(self.first).filter(|local| !shadowed(*local)) {
             patch.rely_on(Claim::Node(self.anchor.id));
             local.name().to_string()
@@ -284,9 +284,44 @@ fn holder(value: Node) -> Option<Node> {
     (fits && !local.is_reassigned() && local.mutability() == Mutability::Mutable).then_some(local)
 }
 
+/// The same, if its name means that local in all the rest of its block.
+pub fn unshadowed_holder(value: Node) -> Option<Node> {
+    holder(value).filter(|local| local.parent().is_some_and(|at| !is_shadowed(*local, at)))
+}
+
+/// Whether the block of a statement declares another variable with a local's name.
+fn is_shadowed(local: Node, statement: Node) -> bool {
+    let mut block = statement.parent().into_iter().flat_map(Node::subtree);
+    block.any(|other| {
+        other.is(Kind::Variable) && other.id != local.id && other.name() == local.name()
+    })
+}
+
 impl<'p> Patch<'p> {
+    /// Uses a local, which has an expression's value at the end of a statement, for the rest of the
+    /// block wherever that still holds.
+    pub fn reuse_after(
+        &mut self,
+        program: &Program,
+        statement: Node<'p>,
+        value: Node<'p>,
+        local: &str,
+    ) {
+        let Some(next) = statement.following().next() else { return };
+        for node in statement.following().flat_map(Node::subtree) {
+            if node.kind() == value.kind()
+                && same(node, value)
+                && node.updated_by().is_none()
+                && is_worth_keeping(program, node)
+                && !program.disturbs(&program.between(next, node), value)
+            {
+                self.substitute(node, local);
+            }
+        }
+    }
+
     /// Makes a read take a local's value. `x += 1` becomes `x = local + 1`.
-    fn read_from(&mut self, read: Node<'p>, local: &str) -> Option<()> {
+    pub fn read_from(&mut self, read: Node<'p>, local: &str) -> Option<()> {
         let Some(update) = read.updated_by() else {
             self.substitute(read, local);
             return Some(());

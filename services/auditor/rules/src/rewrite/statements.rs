@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::patch::{Claim, Patch};
-use crate::ast::Node;
+use crate::ast::{File, Kind, Node, Role};
 
 /// One level of indentation, as the code around a node has it.
 pub fn indent_unit<'p>(node: Node<'p>) -> &'p str {
@@ -38,6 +38,31 @@ pub fn start_with_comments(node: Node) -> usize {
 /// The whole lines of a node that stands alone, with the comments above and beside it.
 pub fn lines_with_comments(node: Node) -> Range<usize> {
     start_with_comments(node)..node.file().next_line(node.extent().end)
+}
+
+/// Whole lines that go, with the blank line above them if it would be left beside another, or before
+/// a closing brace.
+pub fn with_spare_blank_line(file: &File, lines: Range<usize>) -> Range<usize> {
+    let blank = |start: usize| file.text[start..file.next_line(start)].trim().is_empty();
+    let closes = file.text[lines.end..].trim_start_matches([' ', '\t']).starts_with('}');
+    let above = file.line_start(lines.start - 1);
+    if blank(above) && (blank(lines.end) || closes) { above..lines.end } else { lines }
+}
+
+/// The branches without braces of the whole `if … else` that a statement is a branch of.
+fn bare_branches(statement: Node<'_>) -> Vec<Node<'_>> {
+    let first =
+        statement.parent().and_then(|own| own.enclosing(|outer| outer.role() != Role::Else));
+    let tests = std::iter::successors(first, |test| test.child(Role::Else));
+    let branches = tests.take_while(|test| test.is(Kind::If)).flat_map(Node::children);
+    let is_bare = |branch: &Node| {
+        matches!(branch.role(), Role::Then | Role::Else)
+            && matches!(
+                branch.kind(),
+                Kind::ExpressionStatement | Kind::Return | Kind::Emit | Kind::Revert
+            )
+    };
+    branches.filter(is_bare).collect()
 }
 
 impl<'p> Patch<'p> {
@@ -93,6 +118,11 @@ impl<'p> Patch<'p> {
         self.claim(Claim::Node(statement.id));
         self.note_unchecked(statement);
         if !statement.is_listed() {
+            // Formatters want braces on all branches of an `if`, or on none.
+            for other in bare_branches(statement).into_iter().filter(|other| *other != statement) {
+                self.claim(Claim::Node(other.id));
+                self.brace(other, &[], &[]);
+            }
             return self.brace(statement, &["unchecked {"], &["}"]);
         }
         let (file, extent) = (statement.file(), statement.extent());
@@ -126,6 +156,22 @@ impl<'p> Patch<'p> {
         }
     }
 
+    /// Puts lines in place of a statement that has its own line, or is a loop's whole body.
+    pub fn expand(&mut self, statement: Node<'p>, lines: &[String]) -> Option<()> {
+        if statement.is_listed() {
+            self.add_before(statement, &Vec::from_iter(lines.iter().map(String::as_str)));
+            self.remove(statement);
+            return Some(());
+        }
+        let (file, of) = (statement.file(), statement.parent()?);
+        let (head, extent) = (of.span().start, statement.extent());
+        let line = format!("{}{}", file.newline(head), file.indent(head));
+        let body = lines.iter().map(|text| format!("{line}{}{text}", indent_unit(of)));
+        let from = file.code(head..extent.start).last()?.span().end;
+        self.splice(statement, from..extent.end, format!(" {{{}{line}}}", String::from_iter(body)));
+        Some(())
+    }
+
     /// Gives a body of one statement braces, with lines that each open a level before the
     /// statement, and other lines after it.
     fn brace(&mut self, statement: Node<'p>, openers: &[&str], lines: &[&str]) {
@@ -151,7 +197,8 @@ impl<'p> Patch<'p> {
         self.insert(statement, file.line_end(extent.end), end);
     }
 
-    fn indent_further_lines(&mut self, near: Node<'p>, range: Range<usize>, unit: &str) {
+    /// Indents each line that starts in a range.
+    pub(super) fn indent_further_lines(&mut self, near: Node<'p>, range: Range<usize>, unit: &str) {
         let file = near.file();
         // Going by tokens leaves the insides of strings and comments alone.
         for token in file

@@ -23,6 +23,7 @@ rule! {
     ///
     /// The guard must be on every path, with nothing after it that may change an operand. Also covers
     /// sums and products of narrow values, and counters of 128 bits or more that only ever grow by one.
+    /// `unchecked` never goes around a call or an `emit`: an argument is worked out in a local first.
     "checked-arithmetic", "2.1"
 }
 
@@ -51,15 +52,17 @@ fn check(program: &Program) -> Vec<Draft<'_>> {
                 format!("`{}` is checked for overflow, and cannot overflow", operation.excerpt());
             Draft::new(operation, operation.text(), message, patch)
         };
-        if is_safe(program, code) && can_enclose(statement) {
+        let is_all_safe = is_safe(program, code);
+        if is_all_safe && can_enclose(program, statement) {
             let mut patch = Patch::default();
             patch.uncheck(statement);
             drafts.push(draft(first, patch));
-        } else if let Some((difference, patch)) = program
+        } else if let Some((operation, patch)) = program
             .checked_operations(code)
+            .filter(|operation| operation.name() == "-" || (is_all_safe && !statement.is(Kind::If)))
             .find_map(|operation| Some((operation, extract(program, operation)?)))
         {
-            drafts.push(draft(difference, patch));
+            drafts.push(draft(operation, patch));
         }
     }
     drafts
@@ -69,8 +72,19 @@ fn is_safe<'p>(program: &'p Program, code: Node<'p>) -> bool {
     program.checked_operations(code).all(|operation| program.cannot_overflow(operation))
 }
 
-fn can_enclose(statement: Node) -> bool {
+/// Whether code has a call that is more than a part of an operand, as `_msgSender()` is in `held[_msgSender()] -= 1`.
+fn has_whole_call(program: &Program, code: Node) -> bool {
+    let mut calls = code.subtree().filter(|node| node.is(Kind::Call) && node.converted().is_none());
+    calls.any(|call| {
+        !program.effects(call).is_inert()
+            || program.checked_operations(call).next().is_some()
+            || !program.checked_operations(code).any(|operation| operation.contains(call))
+    })
+}
+
+fn can_enclose(program: &Program, statement: Node) -> bool {
     match statement.kind() {
+        _ if has_whole_call(program, statement) => false,
         Kind::If => false,
         Kind::Declaration => statement.declared().zip(statement.child(Role::Value)).is_some_and(
             |(variable, value)| {
@@ -81,11 +95,11 @@ fn can_enclose(statement: Node) -> bool {
     }
 }
 
-/// Works out a guarded subtraction before a statement whose other arithmetic needs its checks.
+/// Works an operation out before a statement that cannot go into `unchecked` as a whole.
 fn extract<'p>(program: &'p Program, operation: Node<'p>) -> Option<Patch<'p>> {
-    let is_difference =
-        operation.is(Kind::Binary) && operation.name() == "-" && !operation.is_compile_time();
-    if !is_difference
+    if !operation.is(Kind::Binary)
+        || operation.is_compile_time()
+        || has_whole_call(program, operation)
         || skippers(operation).next().is_some()
         || !program.is_repeatable(operation)
         || !is_safe(program, operation)

@@ -35,19 +35,29 @@ macro_rules! rule {
 }
 
 mod adjacent_loops;
+mod bit_count;
 mod checked_arithmetic;
+mod condition_order;
+mod constant_table;
 mod constant_variable;
 mod copy_and_write_back;
 mod dead_store;
 mod default_value;
+mod eager_load;
 mod finished_search;
 mod full_copy;
+mod helper_accumulator;
+mod idle_write;
 mod immutable_variable;
 mod implementation_lookup;
+mod joint_packing;
+mod linked_library;
 mod loop_accumulator;
 mod loop_counter;
 mod loop_invariant;
+mod mapping_merge;
 mod memory_parameter;
+mod mirrored_variable;
 mod needless_getter;
 mod optimizer_off;
 mod optimizer_runs;
@@ -55,6 +65,9 @@ mod public_function;
 mod read_after_write;
 mod repeated_check;
 mod repeated_computation;
+mod repeated_in_callee;
+mod repeated_in_helper;
+mod repeated_in_modifier;
 mod repeated_lookup;
 mod repeated_storage_read;
 mod repeated_write;
@@ -62,11 +75,14 @@ mod round_trip_cast;
 mod safe_math;
 mod self_call;
 mod small_integer;
+mod split_store;
 mod state_packing;
 mod storage_copy;
 mod storage_length_in_loop;
 mod struct_packing;
+mod transient_lock;
 mod unused_result;
+mod zero_addend;
 mod zero_one_lock;
 
 /// Of two findings that conflict, that of the earlier rule is likely to save more.
@@ -75,9 +91,21 @@ static RULES: &[Rule] = &[
     optimizer_runs::RULE,
     constant_variable::RULE,
     immutable_variable::RULE,
+    constant_table::RULE,
+    mirrored_variable::RULE,
+    transient_lock::RULE,
     zero_one_lock::RULE,
+    mapping_merge::RULE,
+    joint_packing::RULE,
     state_packing::RULE,
     struct_packing::RULE,
+    linked_library::RULE,
+    idle_write::RULE,
+    helper_accumulator::RULE,
+    bit_count::RULE,
+    zero_addend::RULE,
+    eager_load::RULE,
+    condition_order::RULE,
     storage_copy::RULE,
     copy_and_write_back::RULE,
     memory_parameter::RULE,
@@ -86,10 +114,14 @@ static RULES: &[Rule] = &[
     repeated_check::RULE,
     dead_store::RULE,
     unused_result::RULE,
+    repeated_in_modifier::RULE,
+    repeated_in_helper::RULE,
+    repeated_in_callee::RULE,
     repeated_computation::RULE,
     implementation_lookup::RULE,
     loop_accumulator::RULE,
     repeated_write::RULE,
+    split_store::RULE,
     storage_length_in_loop::RULE,
     loop_invariant::RULE,
     repeated_storage_read::RULE,

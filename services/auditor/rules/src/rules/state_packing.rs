@@ -2,7 +2,7 @@ use gaswise_schemas::report::Consent;
 
 use crate::{
     Program,
-    analysis::{layout::storage_of, place::Place},
+    analysis::layout::storage_of,
     ast::{Kind, Node},
     finding::Draft,
     rewrite::{packing::pack, patch::Claim},
@@ -36,16 +36,7 @@ fn repack<'p>(program: &'p Program, contract: Node<'p>) -> Option<Draft<'p>> {
     let (own, inherited): (Vec<_>, Vec<_>) = storage_of(contract)
         .filter(|variable| program.fixed(*variable).is_none())
         .partition(|variable| variable.parent() == Some(contract));
-    // Initial values are set in the order of the declarations.
-    let initial = program.effects_of_all(contract.members(Kind::Variable));
-    let packing = pack(program, &inherited, &own, |variable| {
-        let place = Place::whole(variable);
-        variable.initial_value().is_none_or(|value| {
-            value.is_compile_time()
-                && !program.may_read(&initial, &place)
-                && !program.may_write(&initial, &place)
-        })
-    })?;
+    let packing = pack(program, &inherited, &own, |one| program.may_be_set_at_any_turn(one))?;
     let mut patch = packing.patch();
     own.iter().for_each(|variable| patch.rely_on(Claim::Node(variable.id)));
     let message = format!("moving {} frees {}", packing.moved_names(), packing.freed());

@@ -2,8 +2,8 @@ use gaswise_schemas::report::Consent;
 
 use crate::{
     Program,
-    analysis::live::is_named_elsewhere,
-    ast::{Flavor, Kind, Node, NodeId, Role},
+    analysis::accesses::literals_of,
+    ast::{Kind, Node},
     finding::Draft,
     rewrite::{
         packing::{Packing, pack},
@@ -38,9 +38,7 @@ fn repack<'p>(program: &'p Program, structure: Node<'p>) -> Option<Draft<'p>> {
     let packing =
         pack(program, &[], &fields, |_| true).filter(|_| order_is_private(program, structure))?;
     let mut patch = packing.patch();
-    let literals =
-        program.tree.of_kind(Kind::Call).filter(|call| call.flavor() == Flavor::StructLiteral);
-    for literal in literals.filter(|call| call.type_declaration() == Some(structure)) {
+    for literal in literals_of(structure) {
         reorder_literal(program, literal, &fields, &packing, &mut patch)?;
     }
     let message = format!(
@@ -54,48 +52,13 @@ fn repack<'p>(program: &'p Program, structure: Node<'p>) -> Option<Draft<'p>> {
 
 /// Whether the struct is stored, and nothing but the compiler depends on the order of its fields.
 fn order_is_private(program: &Program, structure: Node) -> bool {
-    let mut holders = vec![structure.id];
-    let holds = |node: Node, holders: &[NodeId]| {
-        node.subtree().any(|part| {
-            part.is(Kind::TypeName) && part.target().is_some_and(|t| holders.contains(&t.id))
-        })
+    let is_free = |variable: &Node| {
+        !variable.is_exposed()
+            && variable.contract().is_some_and(|c| c.is_closed() && !program.is_pinned(c))
     };
-    while let Some(outer) =
-        program.tree.of_kind(Kind::Struct).find(|s| !holders.contains(&s.id) && holds(*s, &holders))
-    {
-        holders.push(outer.id);
-    }
-    let typed: Vec<_> = (program.tree.of_kind(Kind::Variable))
-        .filter(|variable| variable.child(Role::Type).is_some_and(|ty| holds(ty, &holders)))
-        .collect();
-    let shows = |variable: &Node| {
-        let owner =
-            variable.parent().filter(|_| matches!(variable.role(), Role::Parameter | Role::Result));
-        let frozen = variable.contract().is_some_and(|c| program.is_pinned(c) || !c.is_closed());
-        variable.is_exposed()
-            || owner.is_some_and(|owner| {
-                owner.is_exposed() || matches!(owner.kind(), Kind::Event | Kind::Error)
-            })
-            || variable.references().any(|name| name.is(Kind::Assembly))
-            || (variable.is_stored() && frozen)
-    };
-    let names: Vec<_> = holders.iter().map(|&id| program.tree.node(id).name()).collect();
-    let mentions = |node: Node| {
-        let ty = node.type_name();
-        ty.contains("struct ")
-            && ty.split([' ', '.', '[', ']', ',', '(', ')']).any(|word| names.contains(&word))
-    };
-    let mut coded = program
-        .tree
-        .of_kind(Kind::Call)
-        .filter(|call| call.call_kind().starts_with("abi") || call.call_kind() == "external");
-    !is_named_elsewhere(structure)
-        && typed.iter().any(|variable| variable.is_stored())
-        && !typed.iter().any(shows)
-        && !coded.any(|call| mentions(call) || call.all(Role::Argument).any(mentions))
+    program.holders(structure).is_some_and(|all| !all.is_empty() && all.iter().all(is_free))
 }
 
-/// Arguments are evaluated in the order of the fields, named or not.
 fn reorder_literal<'p>(
     program: &'p Program,
     literal: Node<'p>,
@@ -104,15 +67,7 @@ fn reorder_literal<'p>(
     patch: &mut Patch<'p>,
 ) -> Option<()> {
     let arguments = literal.arguments();
-    let commute = |a: Node<'p>, b: Node<'p>| {
-        let (ours, theirs) = (program.effects(a), program.effects(b));
-        (ours.is_inert() || theirs.is_inert())
-            && !program.disturbs(ours, b)
-            && !program.disturbs(theirs, a)
-            && program.failures(a).commute_with(program.failures(b))
-    };
-    let free =
-        arguments.iter().enumerate().all(|(at, a)| arguments[..at].iter().all(|b| commute(*a, *b)));
+    let free = program.has_free_order(literal);
     if literal.is_irregular() {
         return free.then_some(());
     }

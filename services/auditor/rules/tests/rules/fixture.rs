@@ -12,7 +12,7 @@ use gaswise_rules::{
 };
 use gaswise_solidity::release;
 use gaswise_verifier::{
-    Baseline, Build, Check, Comparison, ContractId, OUTPUTS, Options, Remap, StoragePolicy,
+    Baseline, Build, Check, Comparison, ContractId, OUTPUTS, Options, StoragePolicy,
 };
 use serde_json::{Value, json};
 
@@ -94,6 +94,7 @@ impl Fixture {
             optimizer: !self.text.contains("// optimizer: off"),
             runs: runs.map_or(200, |runs| runs.parse().unwrap()),
             via_ir: self.text.contains("// via-ir"),
+            transient_variables: self.text.contains("// transient"),
         }
     }
 
@@ -117,13 +118,25 @@ impl Fixture {
     }
 
     pub fn program(&self) -> Program {
-        let source =
-            Source { path: FILE, text: &self.text, ast: &self.ast(), audited: true, shared: false };
+        let source = Source {
+            path: FILE,
+            text: &self.text,
+            ast: &self.ast(),
+            audited: true,
+            shared: self.text.contains("// shared"),
+        };
         Program::new(&[source], self.compiler()).unwrap()
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        self.program().findings()
+        let mut findings = match self.text.contains("// workload") {
+            true => self.program().findings_for_workload(),
+            false => self.program().findings(),
+        };
+        let without = self.text.lines().find_map(|line| line.strip_prefix("// without: "));
+        findings
+            .retain(|finding| !without.unwrap_or("").split(' ').any(|rule| rule == finding.rule));
+        findings
     }
 
     /// The hazards in turning this text into another.
@@ -149,9 +162,11 @@ impl Fixture {
     pub fn fixed(&self) -> (Self, Vec<Finding>) {
         let (mut fixed, mut applied) = (self.clone(), Vec::new());
         for _ in 0..MOST_ROUNDS {
-            let mut round = compatible(fixed.findings());
+            // With nothing to measure them on, guesses would undo each other for ever.
+            let mut findings = fixed.findings();
+            findings.retain(|finding| applied.is_empty() || !finding.needs_workload);
+            let mut round = compatible(findings.clone());
             if !round.is_empty() && !fixed.hazards(&fixed.with(&round)).is_empty() {
-                let mut findings = fixed.findings();
                 findings.retain(|f| fixed.hazards(&fixed.with(std::slice::from_ref(f))).is_empty());
                 round = compatible(findings);
             }
@@ -193,15 +208,7 @@ impl Fixture {
         let mut remaps = Vec::new();
         for finding in applied {
             let Rewrite::Source { representations, .. } = &finding.rewrite else { continue };
-            for representation in representations {
-                if let Representation::Remapped { contract, variable, values } = representation {
-                    remaps.push(Remap {
-                        contract: contract.clone(),
-                        variable: variable.clone(),
-                        values: values.clone(),
-                    });
-                }
-            }
+            remaps.extend(representations.iter().filter_map(Representation::remap));
         }
         let check = Check { storage: StoragePolicy::Declared(remaps), ..Check::default() };
         let (build, _) = self.build()?;

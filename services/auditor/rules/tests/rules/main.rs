@@ -3,9 +3,12 @@
 //! In a fixture, `//~ rule-name` marks each line that must get that finding, and every other line
 //! must stay quiet. `!hazard` after it says that its edit must get that hazard; no other edit may.
 //! The pragma picks the compiler; `// optimizer: off`, `// runs: N` and
-//! `// via-ir` change its settings. `UPDATE=1` rewrites the `.fixed` files and docs/rules.md.
+//! `// via-ir` and `// transient` change its settings. `// workload` adds the guesses that only real calls
+//! can settle, which need not save gas here. `// without: RULE …` leaves out rules that it is not about.
+//! `UPDATE=1` rewrites the `.fixed` files and docs/rules.md.
 
 mod fixture;
+mod formatting;
 mod hazards;
 mod manual;
 mod questions;
@@ -87,6 +90,11 @@ fn each_fix_alone_has_its_marked_hazard_or_behaves_the_same_and_saves_gas() {
             }
             let problem = match fixed.comparisons(&baselines, std::slice::from_ref(finding)) {
                 Err(error) => error,
+                Ok(found)
+                    if finding.needs_workload && found.iter().any(|c| c.missed.is_empty()) =>
+                {
+                    return None;
+                }
                 Ok(found) if !found.iter().any(ran_and_saves) => format!("{found:?}"),
                 Ok(_) => {
                     let alike = |all: &[Finding]| {
@@ -150,8 +158,13 @@ fn keys_stay_the_same_when_lines_move() {
 #[test]
 fn a_tree_that_does_not_match_its_text_is_an_error() {
     let fixture = Fixture::named("constant-variable");
-    let compiler =
-        Compiler { version: "0.8.30".parse().unwrap(), optimizer: true, runs: 200, via_ir: false };
+    let compiler = Compiler {
+        version: "0.8.30".parse().unwrap(),
+        optimizer: true,
+        runs: 200,
+        via_ir: false,
+        transient_variables: false,
+    };
     for (text, ast) in
         [("contract", fixture.ast()), (fixture.text.as_str(), serde_json::Value::Null)]
     {

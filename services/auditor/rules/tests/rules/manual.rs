@@ -14,11 +14,13 @@ What holds for all of them:
 
 - They share one analysis of what code may read, write, call or revert on. An external call, a function
   pointer, `sstore`, and a virtual function with no deployed derived contract among the audited files may do anything.
+- A few findings are guesses that only real calls can settle, such as the order of a condition. They are made
+  only with a [workload](workloads.md), for code that it runs.
+- New names follow the contract's own: a leading or trailing underscore, snake case, `uint` for `uint256`. In a Foundry
+  project that `forge fmt` has formatted, changed statements are wrapped as it wraps them, at `fmt.line_length`.
 - Functions that no audited contract can run get no findings.
 - Advice that is known to save nothing is not given: `++i`, `!= 0`, caching a calldata length, or `external` alone.
 - A rewrite that would drop a comment, edit a dependency or likely overflow the stack is not proposed.
-- A struct, an enum or a constant keeps its order and value if code outside its compilation may use it.
-  A file that compilations on both sides of solc 0.8 may share is not edited, since only one checks its arithmetic.
 - Storage never moves in a contract that looks upgradeable (an initializer by name or by shape, a gap, an
   `Upgradeable` base, a check that it runs at another address, state that only other code can have
   written), delegates or is delegated to, or is addressed by slot
@@ -40,7 +42,7 @@ and after an edit, so it judges a rule's, a model's and `gaswise verify`'s rewri
 
 | Hazard | Where it applies | What an edit may not do there |
 |---|---|---|
-| `gas-budget` | `receive`, `fallback`, well-known hooks such as `supportsInterface`, callees of a gas limit, callers that keep only a reserve, and all that they call | Make any path cost more, part variables that share a slot, stop warming a slot that it reads, or optimise less |
+| `gas-budget` | `receive`, `fallback`, hooks (well-known ones, names like `on…` or `…Callback`, functions that answer with a selector), callees of a gas limit, callers that keep only a reserve, and all that they call | Make any path cost more, part variables that share a slot, stop warming a slot that it reads, or optimise less |
 | `static-call` | A function that does not always write, and has a result or is called statically | Add a write to a path that had none; or drop one, if the project calls that function statically |
 | `foreign-storage` | Contracts that look upgradeable, libraries, and all that a `delegatecall` or a clone factory of the project may mean. For `this`, also contracts with no state. | Move storage, change an initial value, stop asking `this`, or drop a check that only the contract's own writes make needless |
 | `recursion` | A function on a cycle of calls | Add a local, or turn an external call into an internal one |
@@ -52,8 +54,11 @@ and after an edit, so it judges a rule's, a model's and `gaswise verify`'s rewri
 | `storage-alias` | `sload`, `sstore`, and pointers whose slot is unknown or near another's | Drop or reorder a write and a read that may meet |
 | `gas-read` | Every call that reaches `gasleft()`, other than to pass gas on, across the project's contracts | Anything |
 | `code-read` | Contracts whose code, size or hash the project reads, or whose `CREATE2` address it derives, examines or has mined | Anything. For a hash, nothing in any imported file either, since the metadata covers them. |
-| `memory-layout` | Every call that reaches `msize`, or assembly that writes at a fixed address in the heap, reads fixed or free memory while writing none, reads at a fixed offset in an array without its length, or takes a call's answer without its length | Anything |
+| `memory-layout` | Every call that reaches `msize`, or assembly that writes at a fixed address in the heap, reads fixed or free memory that it did not write, reads at a fixed offset in an array without its length, or takes a call's answer without its length | Anything |
+| `memory-layout` | Every call that reaches assembly which is not self-contained: it computes addresses, takes or gives them as numbers, writes into an array, or names calldata | Change code that runs it or handles arrays, add an immutable to its construction, or switch the generator |
 | `code-generator` | Operands, initial values and modifiers whose effects the legacy generator and the IR pipeline order differently; code that a release is known to miscompile | Switch the generator, or bring out the bug. Anything, if the bug depends on the code around it. |
+| `shared-file` | A file that several compilations hold | Change a struct, an enum or a constant that the others may name. Anything, if they may lie on both sides of solc 0.8, since only one checks arithmetic. |
+| `shadowing` | A function in which a local hides a name that it also uses | Anything |
 
 Calls between contracts are matched by function name, across compiler versions. Tests and scripts are no
 context. `// gaswise-own-storage` also overrules a `foreign-storage` hazard that is a guess.

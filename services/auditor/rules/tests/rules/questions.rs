@@ -93,8 +93,13 @@ fn what_another_compilation_may_use_stays_as_it_is() {
             }
             function go() external guarded {}
         }";
-    let compiler =
-        Compiler { version: "0.8.30".parse().unwrap(), optimizer: true, runs: 200, via_ir: false };
+    let compiler = Compiler {
+        version: "0.8.30".parse().unwrap(),
+        optimizer: true,
+        runs: 200,
+        via_ir: false,
+        transient_variables: false,
+    };
     let input = json!({
         "language": "Solidity",
         "sources": {"Types.sol": {"content": types}, FILE: {"content": users}},
@@ -145,6 +150,7 @@ fn a_file_that_solc_0_7_may_also_compile_keeps_its_checks() {
             optimizer: true,
             runs: 200,
             via_ir: false,
+            transient_variables: false,
         };
         let fixture = Fixture { name: pragma.into(), text };
         let source =

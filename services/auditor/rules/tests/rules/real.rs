@@ -36,6 +36,7 @@ fn program(project: &Project, unit: &Unit) -> Result<Program, String> {
         optimizer: optimizer.enabled,
         runs: optimizer.runs,
         via_ir: unit.settings.via_ir,
+        transient_variables: unit.settings.has_transient_variables(&unit.version),
     };
     Ok(Program::new(&sources, compiler).unwrap())
 }

@@ -7,6 +7,7 @@ use gaswise_bytecode::{
     Artifact,
     storage::{Cell, Field, Layout, Pairing, Path, Preimages},
 };
+use gaswise_evm::Pause;
 use index_vec::IndexVec;
 
 use crate::{
@@ -42,6 +43,7 @@ struct Twins {
     artifacts: [Arc<Artifact>; 2],
     pairing: Pairing,
     /// For each of the original's variables.
+    declarers: Vec<String>,
     remaps: Vec<Option<Remap>>,
     /// Equal slots mean equal values.
     identical: bool,
@@ -53,6 +55,7 @@ pub struct Storage {
     /// By the original's contract.
     twins: IndexVec<ContractIndex, Option<Twins>>,
     constants: Vec<U256>,
+    declared: Vec<Remap>,
 }
 
 type Overlay = HashMap<(Address, U256), U256>;
@@ -64,12 +67,12 @@ impl Storage {
                 [contract, rewrite.find(&contract.id)?].map(|side| Arc::clone(&side.artifact));
             let pairing =
                 Pairing::new(&contract.id.name, &artifacts[0].layout, &artifacts[1].layout);
-            let remaps = Vec::from_iter(artifacts[0].layout.variables.iter().map(|variable| {
-                let declarer = setup.program.build.declarers.get(&variable.ast_id);
-                let own = remaps.iter().find(|remap| {
-                    remap.variable == variable.name && Some(&remap.contract) == declarer
-                });
-                own.cloned()
+            let variables = || artifacts[0].layout.variables.iter();
+            let declarers = Vec::from_iter(variables().map(|variable| {
+                setup.program.build.declarers.get(&variable.ast_id).cloned().unwrap_or_default()
+            }));
+            let remaps = Vec::from_iter(variables().zip(&declarers).map(|(variable, declarer)| {
+                remaps.iter().find(|remap| remap.encodes(declarer, &variable.name)).cloned()
             }));
             let identical = pairing.changes.is_empty()
                 && remaps.iter().all(Option::is_none)
@@ -77,6 +80,7 @@ impl Storage {
             Some(Twins {
                 artifacts,
                 pairing,
+                declarers,
                 remaps,
                 identical,
                 folded: Default::default(),
@@ -86,7 +90,7 @@ impl Storage {
         let small = (0..8).map(U256::from);
         let constants =
             small.chain(setup.dictionary.numbers.iter().copied().filter(|n| n.bit_len() > 3));
-        Self { twins: twins.collect(), constants: constants.collect() }
+        Self { twins: twins.collect(), constants: constants.collect(), declared: remaps.to_vec() }
     }
 
     pub fn layout_changes(&self) -> Vec<String> {
@@ -101,7 +105,8 @@ impl Storage {
         Some(&self.twins[contract].as_ref()?.artifacts[side as usize].layout)
     }
 
-    /// Where a seed goes in the rewrite. None if the variable has no like value there.
+    /// Where a seed goes in the rewrite. None if the variable has no like value there, or is declared
+    /// never to get this one.
     pub fn translate(&self, world: &World, seed: &Seed) -> Option<(Address, Cell, U256)> {
         let twins = self.twins[world.contract_at(seed.address)?].as_ref()?;
         let Some(path) = &seed.path else {
@@ -109,7 +114,17 @@ impl Storage {
         };
         let cell = twins.partner(Side::Original, path)?.cell;
         let remapped = twins.remaps.get(path.variable)?.is_some();
-        (!remapped && seed.value <= cell.mask()).then_some((seed.address, cell, seed.value))
+        let (declarer, name) = (
+            &twins.declarers[path.variable],
+            &twins.artifacts[0].layout.variables[path.variable].name,
+        );
+        let unreachable =
+            self.declared.iter().any(|one| one.rules_out(declarer, name, &path.keys, seed.value));
+        (!remapped && !unreachable && seed.value <= cell.mask()).then_some((
+            seed.address,
+            cell,
+            seed.value,
+        ))
     }
 
     /// Both runs succeeded. Each world is the one that its run started in.
@@ -195,7 +210,11 @@ impl Storage {
                     // A lock that became transient is declared by its busy and idle values alone.
                     let is_held = during.is_some()
                         && remap.is_some_and(|r| r.values.len() == 1 && r.apply(old) == before);
-                    deploys || created().is_some() || old == before || is_held
+                    deploys
+                        || created().is_some()
+                        || old == before
+                        || is_held
+                        || remap.is_some_and(Remap::is_mirror)
                 }
                 [None, new] => new == Some(U256::ZERO),
             };
@@ -218,7 +237,15 @@ struct Place {
 fn shared_pauses(original: &Run, rewrite: &Run) -> Vec<([usize; 2], Option<Address>)> {
     let mut shared = Vec::new();
     let mut rest = &rewrite.pauses[..];
-    for pause in &original.pauses {
+    for (at, pause) in original.pauses.iter().enumerate() {
+        // Where the rewrite drops a repeated static call, that must not be taken for a later one.
+        let count = |pauses: &[Pause]| pauses.iter().filter(|one| one.call == pause.call).count();
+        if original.pauses.len() - at > rest.len()
+            && original.pauses[..at].contains(pause)
+            && count(&original.pauses[at..]) > count(rest)
+        {
+            continue;
+        }
         if let Some(index) = rest.iter().position(|other| other.call == pause.call) {
             shared.push(([pause.writes, rest[index].writes], Some(pause.callee)));
             rest = &rest[index + 1..];

@@ -9,17 +9,50 @@ use super::{
     layout::{Kind, Member},
 };
 
-/// A state variable whose values are stored differently on purpose, such as a 1/2 lock.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a rewrite declares of a state variable: that its values are stored differently on purpose,
+/// as in a 1/2 lock, or that they stay below a limit.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Remap {
     /// The name of the contract that declares it.
     pub contract: String,
     pub variable: String,
     /// Each old value with its new one. `false` and `true` are 0 and 1.
     pub values: Vec<(u64, u64)>,
+    pub limit: Option<Limit>,
+}
+
+/// The most that the original ever stores in a variable, or in each of its entries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limit {
+    /// The struct member that it is about, if any.
+    pub member: Option<String>,
+    pub most: U256,
 }
 
 impl Remap {
+    /// Whether it gives new values for this variable.
+    pub fn encodes(&self, contract: &str, variable: &str) -> bool {
+        self.limit.is_none() && self.contract == contract && self.variable == variable
+    }
+
+    /// Whether it says that the variable always equals another, and so may leave storage although
+    /// the original writes it.
+    pub fn is_mirror(&self) -> bool {
+        self.limit.is_none() && self.values.is_empty()
+    }
+
+    /// Whether a value at these keys of a variable is above its limit. An earlier rewrite may have
+    /// added underscores to the name.
+    pub fn rules_out(&self, contract: &str, variable: &str, keys: &[Key], value: U256) -> bool {
+        let member = keys.iter().rev().find_map(|key| match key {
+            Key::Member(name) => Some(name),
+            _ => None,
+        });
+        self.contract == contract
+            && self.variable.trim_matches('_') == variable.trim_matches('_')
+            && self.limit.as_ref().is_some_and(|l| l.member.as_ref() == member && value > l.most)
+    }
+
     /// The new value for an old one.
     pub fn apply(&self, old: U256) -> U256 {
         let pair = self.values.iter().find(|(from, _)| U256::from(*from) == old);
@@ -45,13 +78,21 @@ pub struct Pairing {
 
 impl Pairing {
     pub fn new(contract: &str, original: &Layout, rewrite: &Layout) -> Self {
-        let forward = pair(&original.variables, &rewrite.variables);
+        let merged = Merged::all(original, rewrite);
+        let mut forward = pair(&original.variables, &rewrite.variables);
+        // A variable that left storage is not the new mapping that happens to have its slot.
+        for (old, partner) in forward.iter_mut().enumerate() {
+            partner.take_if(|&mut new| {
+                merged.iter().any(|one| one.variables[1] == new)
+                    && merged.iter().all(|one| one.variables != [old, new])
+                    && !is_namesake(&original.variables[old], &rewrite.variables[new])
+            });
+        }
         let backward =
             (0..rewrite.variables.len()).map(|new| forward.iter().position(|&p| p == Some(new)));
         let mut walk = Walk { original, rewrite, seen: BTreeSet::new(), changes: Vec::new() };
         walk.members(contract, &original.variables, &rewrite.variables);
         let backward = backward.collect();
-        let merged = Merged::all(original, rewrite);
         Self { partners: [forward, backward], changes: walk.changes, merged }
     }
 

@@ -4,8 +4,10 @@ mod changes;
 mod decode;
 mod layout;
 mod preimages;
+mod usage;
 
-pub use changes::{Pairing, Remap};
+pub use changes::{Limit, Pairing, Remap};
 pub use decode::{Field, Key, Path};
 pub use layout::{Cell, Kind, Layout, Member, Type};
 pub use preimages::{Origin, Preimages};
+pub use usage::{StoredValue, Usage};
