@@ -24,7 +24,7 @@ pub fn functions(setup: &Setup, corpus: &Corpus) -> BTreeSet<FunctionId> {
 /// Makes each successful call again in every state that the search reached after it.
 fn is_one_off(runner: &mut Runner, corpus: &Corpus, function: FunctionId) -> bool {
     let mut ran = false;
-    for (index, node) in corpus.nodes.iter().enumerate().filter(|(_, node)| !node.seeded) {
+    for (index, node) in corpus.nodes.iter_enumerated().filter(|(_, node)| !node.seeded) {
         let is_success = |node: &&Node| node.function() == function && node.succeeded();
         let mut calls = corpus.history(Some(index)).filter(is_success);
         let Some(call) = calls.next() else { continue };

@@ -9,6 +9,7 @@
 mod carry;
 mod contract;
 mod difference;
+mod digest;
 mod error;
 mod hooks;
 mod profile;
@@ -17,10 +18,11 @@ mod replay;
 mod rewrite;
 mod scenes;
 mod transaction;
+mod usage;
 
 pub use difference::Difference;
 pub use error::{NotCarried, ReadError, Reason, Unusable};
-pub use profile::{Ceiling, FunctionGas, LineGas, Profile, VariableGas};
+pub use profile::{Ceiling, FunctionGas, Profile, VariableGas};
 pub use read::{ForgeSettings, MAX_TRANSACTIONS, Tests, Workload, check_record};
 pub use replay::{Counts, Replay};
 pub use rewrite::{Compared, Measured, Rewrite};

@@ -15,6 +15,7 @@ use gaswise_evm::{
         },
     },
 };
+use gaswise_schemas::profile::LineGas;
 use serde::Serialize;
 
 use crate::{
@@ -71,15 +72,6 @@ pub struct FunctionGas {
     /// Its own share of each line.
     #[serde(skip)]
     pub lines: Vec<LineGas>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct LineGas {
-    /// None for the compiler's own code.
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub gas: u64,
-    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

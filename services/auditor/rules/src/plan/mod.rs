@@ -147,7 +147,7 @@ impl<'p> Problem<'p> {
         });
         let wide = Vec::from_iter(wide.into_iter().map(|(node, _)| node));
         let message = format!(
-            "keeping {} in whole slots costs the workload about {gas} gas more than `uint{}` would, \
+            "keeping {} at full width costs the workload about {gas} gas more than `uint{}` would, \
              packed with what is used at the same time",
             listed(&wide),
             8 * HOPED_BYTES

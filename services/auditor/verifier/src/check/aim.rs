@@ -19,6 +19,8 @@ use crate::{
 
 pub struct Aim {
     targets: Vec<Target>,
+    /// The targets of each changed function, on each side.
+    functions: [Vec<Vec<usize>>; 2],
     sides: [Marks; 2],
 }
 
@@ -60,7 +62,8 @@ impl Aim {
             near: vec![false; program.sites.authored.len()],
             ..Marks::default()
         };
-        let mut aim = Self { targets: Vec::new(), sides: programs.map(marks) };
+        let mut aim =
+            Self { targets: Vec::new(), functions: Default::default(), sides: programs.map(marks) };
         let mut files = BTreeMap::<&str, [Option<(SourceId, &str)>; 2]>::new();
         for (side, program) in programs.iter().enumerate() {
             for (&id, source) in &program.build.sources {
@@ -150,6 +153,7 @@ impl Aim {
                 marks.neighbours.entry(instruction.block).or_insert_with(|| targets.clone());
             }
         }
+        self.functions[side as usize].extend(members.into_values());
     }
 
     pub fn is_near(&self, side: Side, site: Site) -> bool {
@@ -204,6 +208,14 @@ impl Aim {
     pub fn passed<'a>(&'a self, side: Side, run: &'a Run) -> impl Iterator<Item = usize> + 'a {
         let blocks = &self.sides[side as usize].blocks;
         run.trace.hits.iter().filter_map(|(site, _)| blocks.get(site)).flatten().copied()
+    }
+
+    /// How many functions have changed code that has yet to run.
+    pub fn functions_missed(&self) -> usize {
+        let is_missed = |&target: &usize| !self.targets[target].ran && !self.targets[target].aborts;
+        let count =
+            |side: &Vec<Vec<usize>>| side.iter().filter(|one| one.iter().any(is_missed)).count();
+        self.functions.iter().map(count).max().unwrap_or(0)
     }
 
     pub fn all_ran(&self) -> bool {

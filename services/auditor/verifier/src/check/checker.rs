@@ -110,7 +110,12 @@ impl Checker<'_> {
             {
                 Some(known) => known.values.extend(values),
                 None if values.is_empty() => {}
-                None => remaps.push(Remap { contract, variable: variable.name.clone(), values }),
+                None => remaps.push(Remap {
+                    contract,
+                    variable: variable.name.clone(),
+                    values,
+                    limit: None,
+                }),
             }
         }
         for Remap { values, .. } in &mut remaps {

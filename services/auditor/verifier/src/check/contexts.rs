@@ -7,13 +7,15 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use alloy_primitives::U256;
 
+use index_vec::IndexVec;
+
 use super::{
     checker::Checker,
     pair::{Turn, Worlds},
 };
 use crate::{
     program::{FunctionId, Shape},
-    search::{Corpus, Node, State},
+    search::{Corpus, Node, NodeId, State},
     step::{Malformed, Setting, Step, leaves, leaves_mut, set_word},
 };
 
@@ -81,8 +83,8 @@ impl<'a, 'b> Contexts<'a, 'b> {
             None => Arc::new(Step { setting, ..node.step().clone() }),
         };
         let genesis = self.checker.pair.genesis(setting);
-        let mut after = Vec::<Option<Worlds>>::new();
-        for (index, node) in corpus.nodes.iter().enumerate() {
+        let mut after = IndexVec::<NodeId, Option<Worlds>>::new();
+        for (index, node) in corpus.nodes.iter_enumerated() {
             let before = node.parent.map_or(Some(&genesis), |parent| after[parent].as_ref());
             let steps = || {
                 let mut steps = Vec::from_iter(corpus.history(Some(index)).map(moved));

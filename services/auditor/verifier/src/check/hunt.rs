@@ -16,7 +16,7 @@ use crate::{
     Delegation, Effort, Side,
     execute::Run,
     program::FunctionId,
-    search::{Node, Search, Watcher},
+    search::{Node, NodeId, Search, Watcher},
     step::Setting,
 };
 
@@ -27,6 +27,7 @@ const THOROUGH_FACTOR: u64 = 16;
 const LONG_RUNS_BUDGET: u64 = 40_000_000;
 /// Past a `uint8` counter.
 const LONG_REPEAT: usize = 260;
+const MAX_MISSED_FUNCTIONS: usize = 6;
 const TIE_TRIES: usize = 6;
 const SWEEPS: usize = 4;
 const RELAYED_PER_FUNCTION: usize = 4;
@@ -37,13 +38,13 @@ pub fn hunt(search: &mut Hunt, effort: Effort, delegation: Delegation) {
     if search.watcher.is_done() {
         return;
     }
-    for index in 0..search.corpus.nodes.len() {
+    for index in search.corpus.nodes.indices() {
         search.note_replayed(index);
     }
     let budget = BASE_BUDGET + BUDGET_PER_BYTE * search.setup.program.size();
     let budget = if effort == Effort::Thorough { budget * THOROUGH_FACTOR } else { budget };
     // Changed code that the baseline missed is first searched for by honest means.
-    around(search, budget, true);
+    reach(search, budget, effort);
     empty_arrays(search, budget / 4);
     probe_edges(search, budget / 2);
     relay_calls(search, budget / 2);
@@ -54,11 +55,21 @@ pub fn hunt(search: &mut Hunt, effort: Effort, delegation: Delegation) {
     }
     other_contexts(search, budget, effort, delegation);
     search.seeding = true;
-    around(search, budget, true);
+    reach(search, budget, effort);
     if search.watcher.firsts.iter().any(|node| node.seeded) {
         probe_edges(search, budget / 4);
         around(search, budget / 2, false);
     }
+}
+
+/// Searches for the changed code that has yet to run. A quick search has little to share out, so
+/// there each such function brings a budget of its own.
+fn reach(search: &mut Hunt, budget: u64, effort: Effort) {
+    let functions = match effort {
+        Effort::Quick => search.watcher.aim.functions_missed().clamp(1, MAX_MISSED_FUNCTIONS),
+        Effort::Thorough => 1,
+    };
+    around(search, budget * functions as u64, true);
 }
 
 fn other_contexts(search: &mut Hunt, budget: u64, effort: Effort, delegation: Delegation) {
@@ -82,11 +93,11 @@ fn other_contexts(search: &mut Hunt, budget: u64, effort: Effort, delegation: De
 /// function that is called and its outcome, and one for each changed clause.
 #[derive(Default)]
 struct Starts {
-    groups: BTreeMap<Group, Vec<usize>>,
+    groups: BTreeMap<Group, Vec<NodeId>>,
     /// Each group as often as its weight.
     tickets: Vec<Group>,
     /// Calls after which the two sides store different values.
-    leads: Vec<usize>,
+    leads: Vec<NodeId>,
     scanned: usize,
 }
 
@@ -99,7 +110,7 @@ enum Group {
 impl Starts {
     fn update(&mut self, search: &Hunt, missed: bool) {
         let aim = &search.watcher.aim;
-        for (index, node) in search.corpus.nodes.iter().enumerate().skip(self.scanned) {
+        for (index, node) in search.corpus.nodes.iter_enumerated().skip(self.scanned) {
             if node.rewrite.is_none() {
                 continue;
             }
@@ -126,7 +137,7 @@ impl Starts {
         self.scanned = search.corpus.nodes.len();
     }
 
-    fn add(&mut self, group: Group, weight: usize, node: usize) {
+    fn add(&mut self, group: Group, weight: usize, node: NodeId) {
         let nodes = self.groups.entry(group).or_default();
         if nodes.is_empty() {
             self.tickets.extend(std::iter::repeat_n(group, weight));
@@ -198,7 +209,7 @@ fn empty_arrays(search: &mut Hunt, budget: u64) {
 fn probe_edges(search: &mut Hunt, budget: u64) {
     let end = search.spent + budget;
     let mut shortest = BTreeMap::new();
-    for (index, node) in search.corpus.nodes.iter().enumerate() {
+    for (index, node) in search.corpus.nodes.iter_enumerated() {
         if node.succeeded() && node.rewrite.is_some() && node.step().is_ordinary() {
             for clause in node.runs().flat_map(|(side, run)| search.watcher.aim.passed(side, run)) {
                 let best = shortest.entry(clause).or_insert((node.depth, index));
@@ -245,8 +256,8 @@ fn relay_calls(search: &mut Hunt, budget: u64) {
 /// Sweeps a few of the kept calls of each changed function that calls out.
 fn sweep_reentries(search: &mut Hunt, budget: u64) {
     let end = search.spent + budget;
-    let mut by_function = BTreeMap::<FunctionId, Vec<usize>>::new();
-    for (index, node) in search.corpus.nodes.iter().enumerate() {
+    let mut by_function = BTreeMap::<FunctionId, Vec<NodeId>>::new();
+    for (index, node) in search.corpus.nodes.iter_enumerated() {
         let calls_out = node.parent.is_some() && node.succeeded() && node.run().mocked.openings > 0;
         if calls_out
             && node.step().is_ordinary()

@@ -61,7 +61,7 @@ pub fn run(
     };
 
     let mut corpus = baseline.corpus.clone();
-    for index in 0..corpus.nodes.len() {
+    for index in corpus.nodes.indices() {
         let node = &corpus.nodes[index];
         let world = corpus.world(node.parent).before(node.step(), node.transaction.to, &[]);
         let mut trial = Node {
@@ -115,8 +115,9 @@ pub fn run(
         comparison.sensitive = checker.sensitivity.reason(original, &program, &corpus);
     }
     // Every rewrite is measured on the same calls, and on any that only its own search got to.
-    let shared =
-        corpus.nodes[..baseline.corpus.nodes.len()].iter().filter(|node| node.rewrite.is_some());
+    let shared = corpus.nodes[..baseline.corpus.nodes.next_idx()]
+        .iter()
+        .filter(|node| node.rewrite.is_some());
     let measured: Vec<_> = shared.chain(&checker.firsts).collect();
     comparison.gas = gas::measure(&mut checker.pair, &measured, &baseline.one_offs, check.calls);
     Ok(comparison)

@@ -8,7 +8,7 @@ use alloy_primitives::{
 };
 use gaswise_bytecode::storage::Origin;
 use gaswise_evm::{Effect, sandbox::Mode};
-use index_vec::{IndexVec, index_vec};
+use index_vec::{IndexVec, define_index_type, index_vec};
 
 use crate::{
     Side, actors,
@@ -17,8 +17,13 @@ use crate::{
     step::{Step, leaves, word_of, words},
 };
 
+define_index_type! {
+    /// A call in the corpus.
+    pub struct NodeId = u32;
+}
+
 /// The world after a node, or before deployment.
-pub type State = Option<usize>;
+pub type State = Option<NodeId>;
 
 /// How much of one call is remembered for later calls to reuse.
 const REMEMBERED: usize = 12;
@@ -132,15 +137,15 @@ fn add_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
 pub struct Corpus {
     pub genesis: Arc<World>,
     /// Parents come before their children.
-    pub nodes: Vec<Node>,
+    pub nodes: IndexVec<NodeId, Node>,
     /// For each node of the walk in progress, whether it stays. Those nodes come last.
     unsettled: Vec<bool>,
     /// The nodes that are worth going on from.
-    pub states: Vec<usize>,
-    pub tried: IndexVec<FunctionId, Vec<usize>>,
-    pub successes: IndexVec<FunctionId, Vec<usize>>,
+    pub states: Vec<NodeId>,
+    pub tried: IndexVec<FunctionId, Vec<NodeId>>,
+    pub successes: IndexVec<FunctionId, Vec<NodeId>>,
     /// By the slot of a variable: nodes that write it, and functions that read it.
-    pub writers: HashMap<U256, Vec<usize>>,
+    pub writers: HashMap<U256, Vec<NodeId>>,
     pub readers: HashMap<U256, Vec<FunctionId>>,
     pub features: HashSet<u64>,
 }
@@ -149,7 +154,7 @@ impl Corpus {
     pub fn new(genesis: World, functions: usize) -> Self {
         Self {
             genesis: Arc::new(genesis),
-            nodes: Vec::new(),
+            nodes: IndexVec::new(),
             unsettled: Vec::new(),
             states: Vec::new(),
             tried: index_vec![Vec::new(); functions],
@@ -179,7 +184,7 @@ impl Corpus {
     }
 
     /// Adds a trial to the walk in progress.
-    pub fn push(&mut self, trial: &Node) -> usize {
+    pub fn push(&mut self, trial: &Node) -> NodeId {
         let finish = |played: &Played| Played {
             world: played.world.after(trial.step(), &played.run),
             run: Arc::new(played.run.for_keeping()),
@@ -192,15 +197,15 @@ impl Corpus {
             ..*trial
         });
         self.unsettled.push(false);
-        self.nodes.len() - 1
+        self.nodes.last_idx()
     }
 
     /// Makes a node outlast the walk, and with it the calls that lead to it.
-    pub fn keep(&mut self, index: usize) {
+    pub fn keep(&mut self, index: NodeId) {
         let settled = self.nodes.len() - self.unsettled.len();
         let mut state = Some(index);
         while let Some(index) = state.filter(|&index| index >= settled) {
-            self.unsettled[index - settled] = true;
+            self.unsettled[index.index() - settled] = true;
             state = self.nodes[index].parent;
         }
     }
@@ -209,14 +214,17 @@ impl Corpus {
     pub fn settle(&mut self) {
         let settled = self.nodes.len() - self.unsettled.len();
         let mut moved = Vec::new();
-        for (mut node, kept) in
-            self.nodes.split_off(settled).into_iter().zip(std::mem::take(&mut self.unsettled))
+        for (mut node, kept) in self
+            .nodes
+            .split_off(settled.into())
+            .into_iter()
+            .zip(std::mem::take(&mut self.unsettled))
         {
-            moved.push(self.nodes.len());
+            moved.push(self.nodes.next_idx());
             if kept {
                 node.parent = node
                     .parent
-                    .map(|parent| parent.checked_sub(settled).map_or(parent, |i| moved[i]));
+                    .map(|parent| parent.index().checked_sub(settled).map_or(parent, |i| moved[i]));
                 self.index(&node);
                 self.nodes.push(node);
             }
@@ -224,7 +232,7 @@ impl Corpus {
     }
 
     fn index(&mut self, node: &Node) {
-        let (index, function) = (self.nodes.len(), node.function());
+        let (index, function) = (self.nodes.next_idx(), node.function());
         self.tried[function].push(index);
         if node.succeeded() {
             self.successes[function].push(index);

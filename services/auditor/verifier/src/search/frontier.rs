@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gaswise_evm::{Status, inspectors::Branch};
 
-use super::{Node, Search, Watcher, features};
+use super::{Node, NodeId, Search, Watcher, features};
 use crate::Side;
 
 const BRANCHES_IN_A_ROW: usize = 5;
@@ -12,7 +12,7 @@ const TRIES_PER_BRANCH: usize = 10;
 
 impl<W: Watcher> Search<'_, W> {
     /// None if the kept call passes no such branch.
-    pub fn open_branches(&mut self, index: usize) -> Option<()> {
+    pub fn open_branches(&mut self, index: NodeId) -> Option<()> {
         let kept = self.corpus.nodes[index].clone();
         self.untaken(&kept)?;
         let mut node = self.attempt(kept.parent, kept.step().clone())?.node;

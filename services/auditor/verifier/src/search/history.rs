@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use alloy_primitives::U256;
 
-use super::{Node, Search, Watcher, features, prepare::REWRITABLE, steer::Wish, walk::MAX_DEPTH};
+use super::{
+    Node, NodeId, Search, Watcher, features, prepare::REWRITABLE, steer::Wish, walk::MAX_DEPTH,
+};
 use crate::{
     Side, actors,
     execute::Run,
@@ -14,7 +16,7 @@ use crate::{
 
 impl<W: Watcher> Search<'_, W> {
     /// The calls up to a node and including it, oldest first.
-    pub fn sequence(&self, index: usize, limit: usize) -> Vec<Node> {
+    pub fn sequence(&self, index: NodeId, limit: usize) -> Vec<Node> {
         let mut nodes: Vec<_> = self.corpus.history(Some(index)).take(limit).cloned().collect();
         nodes.reverse();
         nodes
@@ -22,7 +24,7 @@ impl<W: Watcher> Search<'_, W> {
 
     /// Changes a number in one of the calls up to a node, and often wherever it recurs: an amount
     /// has to grow in the deposit, the approval and the transfer alike.
-    pub fn renumber(&mut self, index: usize) -> Option<()> {
+    pub fn renumber(&mut self, index: NodeId) -> Option<()> {
         let nodes = self.sequence(index, REWRITABLE);
         let &(first, (old, bits)) = self.rng.pick(&numbers_of(&nodes))?;
         let wild = self.rng.one_of([0, 0, 60]);
@@ -35,7 +37,7 @@ impl<W: Watcher> Search<'_, W> {
 
     /// If the call's changed code has only ever divided exactly, adds one to each number that
     /// led to it in turn, the largest first: round amounts hide a change in rounding.
-    pub fn seek_remainder(&mut self, index: usize, end: u64) -> Option<()> {
+    pub fn seek_remainder(&mut self, index: NodeId, end: u64) -> Option<()> {
         let nodes = self.sequence(index, 2 * REWRITABLE);
         let last = nodes.last()?;
         let trial = self.attempt(last.parent, last.step().clone())?;
@@ -74,7 +76,7 @@ impl<W: Watcher> Search<'_, W> {
 
     /// Goes through the calls up to a node a second time, on top of the first, with the ids that
     /// the contract hands out this time. Sums then start from something.
-    pub fn second_round(&mut self, index: usize) -> Option<()> {
+    pub fn second_round(&mut self, index: NodeId) -> Option<()> {
         let limit = self.rng.one_of([2, 3, 2 * REWRITABLE, 2 * REWRITABLE]);
         let nodes = self.sequence(index, limit);
         let last = nodes.last().filter(|last| last.depth < MAX_DEPTH)?;
@@ -121,7 +123,7 @@ impl<W: Watcher> Search<'_, W> {
     }
 
     /// Makes a kept call again and again, for as long as it works.
-    pub fn repeat(&mut self, index: usize, times: usize) -> Option<()> {
+    pub fn repeat(&mut self, index: NodeId, times: usize) -> Option<()> {
         let (step, mut state) = (self.corpus.nodes[index].step().clone(), Some(index));
         for _ in 0..times {
             let trial = self

@@ -20,7 +20,7 @@ use alloy_primitives::{Address, U256};
 use gaswise_evm::{Scene, Status, sandbox::WEALTH};
 use index_vec::{IndexVec, index_vec};
 
-pub use corpus::{Corpus, Node, Played, State};
+pub use corpus::{Corpus, Node, NodeId, Played, State};
 pub use dictionary::Dictionary;
 
 use crate::{
@@ -140,7 +140,7 @@ pub struct Search<'a, W> {
 pub struct Trial {
     pub node: Node,
     /// Its place in the corpus, if it was kept.
-    pub kept: Option<usize>,
+    pub kept: Option<NodeId>,
 }
 
 impl<'a, W: Watcher> Search<'a, W> {
@@ -188,7 +188,7 @@ impl<'a, W: Watcher> Search<'a, W> {
             || step.forced_ether > WEALTH / U256::from(100)
             || world.elapsed.saturating_add(step.wait) > MAX_ELAPSED
             || calls().any(|call| self.is_disguised(call));
-        let is_heavy = |&root: &usize| self.corpus.nodes[root].run().cost > HEAVY_DEPLOYMENT;
+        let is_heavy = |&root: &NodeId| self.corpus.nodes[root].run().cost > HEAVY_DEPLOYMENT;
         let redeploys = parent.is_none() && step.setting == Setting::Direct;
         if impossible
             || redeploys && self.corpus.states.first().is_some_and(is_heavy)
@@ -233,7 +233,7 @@ impl<'a, W: Watcher> Search<'a, W> {
     }
 
     /// Notes what a call of the rewrite covered, when it was made outside the search.
-    pub fn note_replayed(&mut self, index: usize) {
+    pub fn note_replayed(&mut self, index: NodeId) {
         let node = &self.corpus.nodes[index];
         if let Some(rewrite) = &node.rewrite {
             features::note(

@@ -2,7 +2,7 @@
 
 use alloy_primitives::Address;
 
-use super::{Node, Search, Watcher};
+use super::{Node, NodeId, Search, Watcher};
 use crate::step::{Call, Reentry};
 
 const SENDERS: usize = 4;
@@ -11,7 +11,7 @@ const OPENINGS: usize = 3;
 impl<W: Watcher> Search<'_, W> {
     /// Re-enters a kept call with each function that writes something that it reads, as each
     /// account that has acted so far: only the owner or the seller may get through.
-    pub fn sweep_reentries(&mut self, index: usize, end: u64) {
+    pub fn sweep_reentries(&mut self, index: NodeId, end: u64) {
         let outer = self.corpus.nodes[index].clone();
         let mut known: Vec<Address> = Vec::new();
         for node in self.corpus.history(Some(index)) {

@@ -5,7 +5,7 @@
 use alloy_primitives::{I256, U256};
 use gaswise_evm::inspectors::Test;
 
-use super::{Node, Search, Trial, Watcher, features, prepare::REWRITABLE};
+use super::{Node, NodeId, Search, Trial, Watcher, features, prepare::REWRITABLE};
 use crate::{
     Side,
     program::Site,
@@ -48,7 +48,7 @@ fn gap(node: &Node, side: Side, site: Site) -> Option<I256> {
 }
 
 impl<W: Watcher> Search<'_, W> {
-    pub fn solve(&mut self, index: usize) -> Option<()> {
+    pub fn solve(&mut self, index: NodeId) -> Option<()> {
         let nodes = self.sequence(index, REWRITABLE);
         let last = nodes.last()?;
         let first_run = self.attempt(last.parent, last.step().clone())?.node;

@@ -1,6 +1,6 @@
 //! Strings calls together.
 
-use super::{Node, Search, State, Trial, Watcher};
+use super::{Node, NodeId, Search, State, Trial, Watcher};
 use crate::{
     program::FunctionId,
     step::{Step, leaves},
@@ -94,7 +94,7 @@ impl<W: Watcher> Search<'_, W> {
     pub fn pick_state(&mut self) -> State {
         let mut pick = || self.rng.pick(&self.corpus.states).copied();
         let (first, second) = (pick()?, pick()?);
-        let shallow = |index: &usize| self.corpus.nodes[*index].depth < MAX_DEPTH;
+        let shallow = |index: &NodeId| self.corpus.nodes[*index].depth < MAX_DEPTH;
         let choice = if self.rng.percent(60) { first.max(second) } else { first.min(second) };
         Some(choice).filter(shallow).or(self.corpus.states.first().copied())
     }
@@ -149,7 +149,7 @@ impl<W: Watcher> Search<'_, W> {
     }
 
     /// Makes a kept call again, changed, or in a changed state.
-    pub fn vary(&mut self, index: usize) {
+    pub fn vary(&mut self, index: NodeId) {
         let node = &self.corpus.nodes[index];
         let calls_out = node.parent.is_some() && node.succeeded() && node.run().mocked.openings > 0;
         let builds = node.parent.is_some() && node.run().changes_state() && node.depth < MAX_DEPTH;
@@ -166,7 +166,7 @@ impl<W: Watcher> Search<'_, W> {
     }
 
     /// Makes a kept call a few more times, each with another call back into the contract.
-    fn reenter(&mut self, index: usize) -> Option<()> {
+    fn reenter(&mut self, index: NodeId) -> Option<()> {
         let earlier = self.corpus.nodes[index].clone();
         for _ in 0..4 {
             let (mut step, style) = (earlier.step().clone(), self.style(earlier.parent, 0));
@@ -182,7 +182,7 @@ impl<W: Watcher> Search<'_, W> {
         Some(())
     }
 
-    fn vary_call(&mut self, index: usize) -> Option<()> {
+    fn vary_call(&mut self, index: NodeId) -> Option<()> {
         let earlier = self.corpus.nodes[index].clone();
         let state = match self.rng.below(10) {
             _ if earlier.parent.is_none() => None,
@@ -206,7 +206,7 @@ impl<W: Watcher> Search<'_, W> {
     }
 
     /// Goes on from a kept call, to see what becomes of what it stored.
-    pub fn follow(&mut self, index: usize) {
+    pub fn follow(&mut self, index: NodeId) {
         let length = self.rng.one_of([1, 2, 4]);
         self.go_on(&Trial { node: self.corpus.nodes[index].clone(), kept: Some(index) }, length);
         self.corpus.settle();

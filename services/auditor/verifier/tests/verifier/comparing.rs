@@ -28,8 +28,12 @@ fn a_one_two_lock_passes_only_when_declared_or_merely_observed() {
     );
     assert!(!undeclared.visible);
 
-    let remap =
-        Remap { contract: "C".into(), variable: "status".into(), values: vec![(0, 1), (1, 2)] };
+    let remap = Remap {
+        contract: "C".into(),
+        variable: "status".into(),
+        values: vec![(0, 1), (1, 2)],
+        limit: None,
+    };
     let declared = Check { storage: StoragePolicy::Declared(vec![remap]), ..Check::default() };
     solc::assert_same_and_cheaper(&baseline.check(&rewrite, &declared).unwrap());
 

@@ -179,7 +179,12 @@ fn a_declared_change_of_storage_covers_only_the_declaring_contracts_variable() {
         contract C is A { uint256 private lock = 0 ; function c() external view returns (bool) { return lock < 8; } }";
     let baseline = explore(source, "C");
     let differs = |edits: &[(&str, &str)]| {
-        let remap = Remap { contract: "A".into(), variable: "lock".into(), values: vec![(0, 1)] };
+        let remap = Remap {
+            contract: "A".into(),
+            variable: "lock".into(),
+            values: vec![(0, 1)],
+            limit: None,
+        };
         let check = Check { storage: StoragePolicy::Declared(vec![remap]), ..Check::default() };
         baseline.check(&build(&edit(source, edits)), &check).unwrap().difference.is_some()
     };
