@@ -7,6 +7,7 @@ mod backtest;
 mod deployments;
 mod kb;
 mod latency;
+mod proofs;
 mod relay;
 mod replay;
 #[path = "../rig/mod.rs"]
@@ -19,6 +20,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("audit-against-compiles", audit::against_compiles),
     ("audit-against-slither", slither::speed),
     ("audit-f1-against-slither", slither::f1),
+    ("proof-against-halmos", proofs::against_halmos),
+    ("proof-waste", proofs::on_waste),
+    ("proof-mainnet", proofs::on_mainnet),
     ("backtest", backtest::run),
     ("advice-latency", latency::run),
     ("relay-latency", relay::run),

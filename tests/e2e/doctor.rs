@@ -56,6 +56,7 @@ fn a_working_node_broker_and_compiler_pass() {
         "recording",
         "broker",
         "compiler",
+        "solver",
     ] {
         assert_eq!(checks[name]["outcome"], "ok", "{}", checks[name]);
     }

@@ -50,6 +50,7 @@ const LAYERS: &[(&str, Layer)] = &[
     ("gateway-client", Library),
     ("kb", Library),
     ("planner", Library),
+    ("prover", Library),
     ("reasoner", Library),
     ("render", Library),
     ("simulator", Library),

@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use gaswise_compiler::{LoadOptions, Solc};
-use gaswise_engine::{Fork, Observer, Options, Progress};
+use gaswise_engine::{Fork, Observer, Options, Progress, Z3};
 use gaswise_render::Style;
 use gaswise_solidity::{EvmVersion, Version, release};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -85,6 +85,7 @@ impl EngineArgs {
             calls: self.calls,
             constructor_arguments: self.constructor_args.iter().cloned().collect(),
             fork: self.fork,
+            prover: self.compilers.z3().map(|config| Arc::new(Z3::new(config))),
             progress: Some(if io::stderr().is_terminal() {
                 progress_bar()
             } else {

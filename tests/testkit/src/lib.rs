@@ -8,6 +8,7 @@ mod forge;
 mod http;
 mod kafka;
 mod process;
+pub mod rewrites;
 pub mod solidity;
 mod sourcify;
 mod unreliable_node;
@@ -15,6 +16,7 @@ mod unreliable_node;
 use std::{
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -64,7 +66,8 @@ pub fn gaswise(path: &str) -> Command {
             command.env_remove(name);
         }
     }
-    command.env("GASWISE_CONFIG", "off");
+    static Z3: LazyLock<PathBuf> = LazyLock::new(|| tool("z3"));
+    command.env("GASWISE_CONFIG", "off").env("GASWISE_Z3", &*Z3).env("GASWISE_Z3_URL", "off");
     command.env("GASWISE_SOLC_SOURCE", "npm").env("GASWISE_SOURCIFY_URL", "off");
     command
 }

@@ -18,7 +18,7 @@ use crate::{
     joint::{self, Candidates},
     models,
     options::{Fixing, Options},
-    patches, propose, replay,
+    patches, propose, prove, replay,
     report::{self, Results},
     run::Run,
     schedule::Schedule,
@@ -95,6 +95,7 @@ fn investigate(snapshot: &Snapshot) -> Result<(Results, Vec<Pattern>), Error> {
     let options = snapshot.run.options;
     let mut candidates = examine_rules(snapshot);
     let reasoner = models::consult(snapshot, &mut candidates)?;
+    prove::all(snapshot, &mut candidates, |_| options.verify);
 
     let mut together = joint::combine(snapshot, &mut candidates, |_| true, Effort::Quick);
     let plan = (options.verify && options.fixing != Fixing::Skip)

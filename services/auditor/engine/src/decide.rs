@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use gaswise_prover::Verdict;
 use gaswise_schemas::report::{Basis, Consent, Gas, Status};
+use gaswise_verifier::Counterexample;
 
 use crate::{
     error::Failure,
-    evidence::{Compared, Evidence, figures},
+    evidence::{Compared, Evidence, Proved, figures},
     reason::Reason,
 };
 
@@ -92,6 +94,9 @@ pub fn decide(goal: Goal, declared: &[Consent], evidence: &[Evidence]) -> Decisi
             Evidence::Replayed(run) => {
                 reasons.extend(run.difference.map(Reason::DiffersOnWorkload))
             }
+            Evidence::Proved(Proved { verdict, is_binding }) => {
+                reasons.extend(refutation(verdict).filter(|_| is_binding))
+            }
             Evidence::Unreached(function) => reasons.push(Reason::FunctionNotReached(function)),
             Evidence::CostlierFunction | Evidence::CostlierContract(_) => costs_more = true,
             Evidence::SettingsTried(_) | Evidence::CloneBreakEven(_) => {}
@@ -149,6 +154,20 @@ fn harm(Compared { comparison, pin, .. }: &Compared) -> Option<Reason> {
     } else {
         comparison.sensitive.clone().filter(|_| !comparison.same_code).map(Reason::Observable)
     }
+}
+
+/// A proof only ever adds to what is known. A difference that was replayed rejects a rewrite.
+fn refutation(Verdict { difference, doubt, .. }: Verdict) -> Option<Reason> {
+    let Some(difference) = difference else { return doubt.map(Reason::PossibleDifference) };
+    Some(Reason::Differs(Counterexample {
+        calls: vec![difference.setting()],
+        seeded: !difference.state.is_empty(),
+        what: difference.what,
+        original: difference.original,
+        rewrite: difference.rewrite,
+        visible: difference.is_visible,
+        ..Counterexample::default()
+    }))
 }
 
 #[cfg(test)]

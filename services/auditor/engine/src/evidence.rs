@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use gaswise_prover::Verdict;
 use gaswise_rules::Hazard;
-use gaswise_schemas::report::{Basis, CallGas, Gas};
+use gaswise_schemas::report::{Basis, CallGas, Gas, Proof};
 use gaswise_verifier::{Comparison, ContractId, Line};
 use gaswise_workload::{Difference, Measured};
 
@@ -34,6 +35,8 @@ pub enum Evidence {
     },
     /// The workload ran on it.
     Replayed(Replayed),
+    /// The prover was asked about it.
+    Proved(Proved),
     /// No call ran its change to this function.
     Unreached(String),
     /// An edited function costs more, or a caller of one does.
@@ -52,6 +55,13 @@ pub struct Compared {
     pub comparison: Arc<Comparison>,
     /// Present if this contract's storage must not move.
     pub pin: Option<Pin>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Proved {
+    pub verdict: Verdict,
+    /// False where something else shows that the prover's states may be out of the contract's reach.
+    pub is_binding: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,6 +96,13 @@ impl Evidence {
     pub fn replayed(&self) -> Option<&Replayed> {
         match self {
             Self::Replayed(replayed) => Some(replayed),
+            _ => None,
+        }
+    }
+
+    pub fn proof(&self) -> Option<&Proof> {
+        match self {
+            Self::Proved(proved) => Some(&proved.verdict.proof),
             _ => None,
         }
     }

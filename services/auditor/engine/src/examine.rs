@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use gaswise_rules::Rewrite;
-use gaswise_schemas::report::{Consent, Gas, Status};
+use gaswise_schemas::report::{Consent, Gas, Proof, Status};
 use gaswise_verifier::Effort;
 
 use crate::{
@@ -50,6 +50,10 @@ impl Examined {
     /// Whether nothing that is known so far settles it.
     pub fn awaits_a_run(&self) -> bool {
         self.decision().reason == Some(Reason::NotRun)
+    }
+
+    pub fn proof(&self) -> Option<&Proof> {
+        self.evidence.iter().find_map(Evidence::proof)
     }
 
     /// The run that its figures come from.

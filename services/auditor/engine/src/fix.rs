@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use gaswise_compiler::Project;
-use gaswise_schemas::report::{Consent, Gas};
+use gaswise_schemas::report::{Consent, Gas, ProofResult};
 use gaswise_verifier::{Effort, Remap};
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     evidence::{Evidence, Replayed},
     examine::Examined,
     joint::{self, Candidates, Joint},
-    propose, replay,
+    propose, prove, replay,
     schedule::Schedule,
     snapshot::Snapshot,
 };
@@ -110,7 +110,12 @@ fn check(
     candidates: &mut Candidates,
     effort: Effort,
 ) -> Result<Joint, Failure> {
-    let wanted = |one: &Examined| may_apply(snapshot, &one.candidate, &one.decision().needs);
+    let is_allowed = |one: &Examined| may_apply(snapshot, &one.candidate, &one.decision().needs);
+    prove::all(snapshot, candidates, |one| one.is_verified() && is_allowed(one));
+    let wanted = |one: &Examined| {
+        let is_proved = one.proof().is_some_and(|proof| proof.result == ProofResult::Proved);
+        is_allowed(one) && (is_proved || !snapshot.run.options.require_proof)
+    };
     // First the report's own check, so that nothing is applied which a report would not verify.
     joint::combine(snapshot, candidates, wanted, Effort::Quick)?;
     joint::combine(snapshot, candidates, wanted, effort)
@@ -159,7 +164,8 @@ fn advance(
     state: &State,
     candidates: &mut Candidates,
 ) -> Result<Option<State>, Failure> {
-    let joint = check(snapshot, candidates, Effort::Thorough)?;
+    let mut joint = check(snapshot, candidates, Effort::Thorough)?;
+    prove::together(snapshot, candidates, &mut joint.chosen);
     let chosen = Vec::from_iter(joint.chosen.iter().map(|&id| &candidates[id].candidate));
     let project = candidate::apply(&snapshot.project, &chosen).filter(|_| !chosen.is_empty());
     Ok(project.map(|project| {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gaswise_kb::Library;
+use gaswise_prover::Z3;
 use gaswise_rules::Finding;
 use gaswise_schemas::report::Consent;
 use gaswise_verifier::{Effort, Fork};
@@ -40,8 +41,14 @@ pub struct Options {
     pub selection: Selection,
     pub fixing: Fixing,
     pub allow: Vec<Consent>,
+    /// Absent: no proofs are tried.
+    pub prover: Option<Arc<Z3>>,
+    /// The fix takes only edits that are `proved`.
+    pub require_proof: bool,
     /// With it, the report gets its `patches`, each checked by a search of this length.
     pub patches: Option<Effort>,
+    /// With a workload, the report gets its `profile`.
+    pub profile: bool,
     /// Absent: the rules alone, and no source leaves the machine.
     pub models: Option<Models>,
     pub progress: Option<Observer>,
@@ -61,7 +68,10 @@ impl Default for Options {
             selection: Selection::default(),
             fixing: Fixing::Skip,
             allow: Vec::new(),
+            prover: None,
+            require_proof: false,
             patches: None,
+            profile: false,
             models: None,
             progress: None,
         }

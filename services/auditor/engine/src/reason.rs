@@ -40,6 +40,9 @@ pub enum Reason {
     /// The verifier saw the contract read its gas or code.
     #[error("{0}")]
     Observable(String),
+    /// The prover found a path on which the two sides differ, and no input that takes it.
+    #[error("it may behave differently: {0}")]
+    PossibleDifference(String),
     #[error("not reached: no deployable contract uses this code")]
     Unused,
     #[error("not reached: no call ran {0}")]
@@ -75,6 +78,11 @@ impl Reason {
         self.kind().0
     }
 
+    /// Whether it says only that the edit was not measured, or may not pay.
+    pub fn leaves_a_proof_open(&self) -> bool {
+        matches!(self.code(), "not-reached" | "undeployable" | "calls-cost-more")
+    }
+
     fn kind(&self) -> (u8, Status, &'static str) {
         use Status::{Rejected, Unverified};
         match self {
@@ -87,6 +95,7 @@ impl Reason {
             Self::NoRewrite(_) => (6, Unverified, "no-rewrite"),
             Self::Excluded(_) => (7, Unverified, "excluded"),
             Self::Hazard(hazard) => (8, Unverified, hazard.kind.code()),
+            Self::PossibleDifference(_) => (9, Unverified, "possible-difference"),
             Self::Observable(_) => (9, Unverified, "observable"),
             Self::Unused | Self::LineNotReached(_) | Self::FunctionNotReached(_) => {
                 (10, Unverified, "not-reached")

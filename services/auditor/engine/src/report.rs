@@ -21,6 +21,7 @@ use crate::{
     joint::{Candidates, Joint},
     onchain,
     options::Fixing,
+    prove,
     reason::Reason,
     replay,
     run::Run,
@@ -81,6 +82,7 @@ pub fn build(snapshot: &Snapshot, results: &Results) -> Report {
     report.profile = snapshot.run.options.profile.then(|| replay::line_profile(snapshot)).flatten();
 
     report.notes.extend(replay::notes(snapshot.run));
+    report.notes.extend(prove::note(snapshot.run));
     report.notes.extend(hint_at_tests(snapshot));
     report.notes.extend(snapshot.analysis.notes.iter().cloned());
     let guesses = snapshot.analysis.units.iter().flat_map(|unit| unit.program.notes());
@@ -188,7 +190,7 @@ fn finding(examined: &Examined) -> Option<Finding> {
         counterexample,
         compiled,
         break_even_calls,
-        proof: None,
+        proof: examined.proof().cloned(),
     })
 }
 

@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use gaswise_compiler::{Project, Role, Solc};
+use gaswise_prover::Verdict;
 use gaswise_rules::Hazard;
-use gaswise_schemas::report::{Gas, Status, WorkloadGas};
+use gaswise_schemas::report::{Gas, Proof, Status, WorkloadGas};
 use gaswise_solidity::lexer;
 use gaswise_verifier::{Build, Check, Comparison, Counterexample, Effort, Remap, StoragePolicy};
 use gaswise_workload::{Difference, NotCarried, Rewrite};
@@ -14,8 +15,10 @@ use crate::{
     analysis::SubjectId,
     decide::{Goal, decide},
     error::{Error, Failure},
-    evidence::{Evidence, Replayed, figures},
+    evidence::{Evidence, Proved, Replayed, figures},
     options::Options,
+    prove,
+    reason::Reason,
     replay,
     run::Run,
     snapshot::{Snapshot, guarded, read_build},
@@ -57,6 +60,9 @@ pub struct Compared {
     pub warnings: Vec<String>,
     pub calls_compared: u64,
     pub gas: Option<Gas>,
+    /// Absent when none was tried, as when testing has faulted the rewrite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
     /// The rewrite's build and what it stores differently, if the workload ran on it.
     #[serde(skip)]
     replayed: Option<(Build, Vec<Remap>)>,
@@ -111,6 +117,7 @@ pub fn verify(
         );
         notes.extend(bases);
         notes.extend(replay::notes(run));
+        notes.extend(prove::note(run));
         let (builds, remaps): (Vec<_>, Vec<_>) =
             contracts.iter().filter_map(|one| one.replayed.clone()).unzip();
         let together =
@@ -260,7 +267,14 @@ fn compare(
         compared.replayed = Some((build, remaps));
         evidence.push(Evidence::Replayed(Replayed { difference, calls }));
     }
+    if let Some(other) = other.filter(|_| decide(Goal::NoHarm, &[], &evidence).reason.is_none()) {
+        evidence.extend(proved(original, subject, rewrite, other, &comparison));
+    }
     let decision = decide(Goal::NoHarm, &[], &evidence);
+    compared.proof = evidence.iter().find_map(Evidence::proof).cloned();
+    if let Some(Reason::Differs(counterexample)) = &decision.reason {
+        compared.counterexample = Some(counterexample.clone());
+    }
     let stored = comparison.storage_only.iter();
     let stored =
         stored.map(|name| format!("{name} is stored differently, with no effect found on callers"));
@@ -284,6 +298,44 @@ fn compare(
         calls_compared: comparison.calls_compared,
         ..compared
     }
+}
+
+/// Nobody has declared how the rewrite stores its values, so the prover is told what the search saw.
+fn proved(
+    original: &Snapshot,
+    subject: SubjectId,
+    rewrite: &Snapshot,
+    other: SubjectId,
+    comparison: &Comparison,
+) -> Option<Evidence> {
+    let z3 = original.run.options.prover.as_deref()?;
+    let remaps = comparison.encodings.as_deref();
+    let verdict = builds(original, subject, rewrite, other).and_then(|[old, new]| {
+        prove::builds(original, z3, subject, [&old, &new], remaps.unwrap_or_default())
+    });
+    Some(Evidence::Proved(Proved {
+        verdict: verdict.unwrap_or_else(|failure| Verdict::unknown(failure.to_string())),
+        is_binding: remaps.is_some() || comparison.storage_only.is_empty(),
+    }))
+}
+
+/// Both sides' builds. The rewrite's also holds its contract under the original's name.
+fn builds(
+    original: &Snapshot,
+    subject: SubjectId,
+    rewrite: &Snapshot,
+    other: SubjectId,
+) -> Result<[Build; 2], Failure> {
+    let after = rewrite.output(other)?;
+    let old = read_build(&original.output(subject)?, &original.project)?;
+    let mut new = read_build(&after, &rewrite.project)?;
+    let (id, other_id) = (&original.subject(subject).name, &rewrite.subject(other).name);
+    if id != other_id && !old.same_code_as(&new) {
+        let added =
+            new.add_contract(id.clone(), &after["contracts"][&other_id.file][&other_id.name]);
+        added.map_err(|error| Failure::Fault(error.to_string()))?;
+    }
+    Ok([old, new])
 }
 
 /// The contract of the same name, in the same file if there are several. When each side has just
@@ -312,16 +364,9 @@ fn run_both(
     rewrite: &Snapshot,
     other: SubjectId,
 ) -> Result<Option<Ran>, Failure> {
-    let after = rewrite.output(other)?;
-    let mut build = read_build(&after, &rewrite.project)?;
-    if read_build(&original.output(subject)?, &original.project)?.same_code_as(&build) {
+    let [old, build] = builds(original, subject, rewrite, other)?;
+    if old.same_code_as(&build) {
         return Ok(None);
-    }
-    let (id, other_id) = (&original.subject(subject).name, &rewrite.subject(other).name);
-    if id != other_id {
-        let added =
-            build.add_contract(id.clone(), &after["contracts"][&other_id.file][&other_id.name]);
-        added.map_err(|error| Failure::Fault(error.to_string()))?;
     }
     let baseline = original.baseline(subject)?;
     original.run.in_time()?;

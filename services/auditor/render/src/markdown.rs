@@ -55,7 +55,7 @@ fn section(finding: &Finding, report: &Report) -> String {
         "\n### {} in {}\n\n{}\n",
         escape(&finding.rule),
         location(finding),
-        prose(&finding.message)
+        prose(&wording::title(finding))
     );
     if let Some(gas) = &finding.gas {
         text += &format!("\nIt {}.\n\n", escape(&wording::saving(gas, report.calls)));
@@ -73,6 +73,7 @@ fn section(finding: &Finding, report: &Report) -> String {
         finding.reason.as_ref().map(|reason| format!("{}: {reason}", finding.status.name()));
     let remarks = status
         .into_iter()
+        .chain(finding.proof.iter().map(|proof| format!("proof: {}", wording::proof(proof))))
         .chain(wording::remarks(finding, report))
         .chain([format!("id {}", finding.id)]);
     text.push('\n');

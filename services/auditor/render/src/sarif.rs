@@ -69,7 +69,7 @@ fn result(finding: &Finding, rule_index: Option<usize>, report: &Report, folder:
         region["startColumn"] = excerpt.column.into();
         region["endColumn"] = excerpt.end_column.into();
     }
-    let mut lines = vec![finding.message.clone()];
+    let mut lines = vec![wording::title(finding)];
     lines.extend(
         finding
             .gas
@@ -77,6 +77,7 @@ fn result(finding: &Finding, rule_index: Option<usize>, report: &Report, folder:
             .map(|gas| format!("Verified: it {}.", wording::saving(gas, report.calls))),
     );
     lines.extend(finding.reason.iter().map(|reason| format!("Unverified: {reason}.")));
+    lines.extend(finding.proof.iter().map(|proof| format!("Proof: {}.", wording::proof(proof))));
     lines.extend(wording::remarks(finding, report).iter().map(|remark| format!("Note: {remark}.")));
     json!({
         "ruleId": finding.rule,
@@ -90,7 +91,7 @@ fn result(finding: &Finding, rule_index: Option<usize>, report: &Report, folder:
         "partialFingerprints": {"gaswise/v1": finding.id},
         "properties": {
             "status": finding.status, "needs": finding.needs, "vendored": finding.vendored,
-            "gas": finding.gas, "diff": finding.diff,
+            "gas": finding.gas, "diff": finding.diff, "proof": finding.proof,
         },
     })
 }

@@ -35,7 +35,8 @@ fn finding(finding: &Finding, report: &Report, style: Style) -> String {
         Status::Unverified => Level::NOTE,
         Status::Rejected => Level::ERROR,
     };
-    let title = level.with_name(finding.status.name()).primary_title(printable(&finding.message));
+    let title =
+        level.with_name(finding.status.name()).primary_title(printable(&wording::title(finding)));
     let mut group = Group::with_title(title.id(printable(&finding.rule)));
     let (path, line) = (printable(&finding.file).replace('\n', "\\n"), finding.line as usize);
     group = match &finding.excerpt {
@@ -54,6 +55,7 @@ fn finding(finding: &Finding, report: &Report, style: Style) -> String {
     let mut notes = Vec::new();
     notes.extend(finding.gas.iter().map(|gas| ("gas", gas_table(gas, report.calls, style))));
     notes.extend(finding.reason.iter().map(|reason| ("why", reason.clone())));
+    notes.extend(finding.proof.iter().map(|proof| ("proof", wording::proof(proof))));
     notes.extend(wording::remarks(finding, report).into_iter().map(|remark| ("note", remark)));
     notes.push(("id", format!("{} (pattern {})", finding.id, finding.pattern)));
     for (name, note) in notes {

@@ -1,11 +1,12 @@
 //! What `verify` found, as text.
 
 use gaswise_engine::verify::{Compared, Outcome, Verification};
+use gaswise_schemas::report::ProofResult;
 
 use crate::{
     Style,
     text::gas_table,
-    wording::{number, printable, workload},
+    wording::{number, printable, proof, workload},
 };
 
 pub fn verification(verification: &Verification, style: Style) -> String {
@@ -18,10 +19,20 @@ pub fn verification(verification: &Verification, style: Style) -> String {
     text += match any(Outcome::Differs) {
         true => "The rewrite differs from the original.\n",
         false if any(Outcome::AtRisk) => "The rewrite may differ where no test can show it.\n",
+        false if verification.complete && is_proved(verification) => {
+            "The rewrite is proved to behave as the original does. Gas is outside the proof.\n"
+        }
         false if verification.complete => "No difference was found. This is testing, not proof.\n",
         false => "Not every contract could be compared.\n",
     };
     printable(&text)
+}
+
+fn is_proved(verification: &Verification) -> bool {
+    let changed = verification.contracts.iter().filter(|one| one.outcome != Outcome::Identical);
+    let results =
+        changed.map(|one| one.proof.as_ref().map_or(ProofResult::Unknown, |proof| proof.result));
+    results.max() == Some(ProofResult::Proved)
 }
 
 fn contract(compared: &Compared, calls: u64, style: Style) -> String {
@@ -50,6 +61,8 @@ fn contract(compared: &Compared, calls: u64, style: Style) -> String {
         compared.layout_forbidden.iter().map(|why| format!("its storage must not move: {why}")),
     );
     details.extend(compared.warnings.iter().map(|warning| format!("warning: {warning}")));
+    let tried = compared.proof.iter().filter(|_| compared.outcome == Outcome::Same);
+    details.extend(tried.map(|tried| format!("proof: {}", proof(tried))));
     details.extend(compared.gas.iter().map(|gas| gas_table(gas, calls, style)));
     let details: String =
         details.iter().flat_map(|d| d.lines()).map(|line| format!("  {line}\n")).collect();

@@ -2,7 +2,7 @@
 
 use gaswise_schemas::report::{
     AuditedContract, Basis, CallGas, Change, CodeMatch, Consent, EntryName, Finding, Gas,
-    ModelBasis, ModelRun, Outcome, Report, Status, WorkloadGas,
+    ModelBasis, ModelRun, Outcome, Proof, ProofResult, Report, Status, WorkloadGas,
 };
 
 /// Text that cannot steer a terminal: control and direction characters are spelled out.
@@ -75,6 +75,7 @@ pub fn workload(gas: &WorkloadGas, changed: Option<&str>) -> String {
         changed
             .map(|change| format!(" With {change} they use {} ({share:+.2}%).", number(gas.after))),
     );
+    line.extend(gas.per_day.map(|per_day| format!(" {per_day}")));
     line
 }
 
@@ -96,6 +97,32 @@ pub fn changes(gas: &Gas) -> Vec<(String, Change)> {
 pub fn difference(change: Change) -> String {
     let difference = i128::from(change.after) - i128::from(change.before);
     format!("{}{}", if difference > 0 { "+" } else { "" }, number(difference))
+}
+
+/// Its message. Nothing but tests vouches for a model's edit that has no proof, so that comes first.
+pub fn title(finding: &Finding) -> String {
+    let is_unproved =
+        finding.proof.as_ref().is_none_or(|proof| proof.result == ProofResult::Unknown);
+    match finding.model.is_some() && finding.diff.is_some() && is_unproved {
+        true => format!("not proved: {}", finding.message),
+        false => finding.message.clone(),
+    }
+}
+
+pub fn proof(Proof { result, detail }: &Proof) -> String {
+    format!("{} ({detail})", result.name())
+}
+
+/// How many of the verified edits have each result, if any proof was tried.
+fn proofs(report: &Report) -> Option<String> {
+    let verified = report.findings.iter().filter(|finding| finding.status == Status::Verified);
+    let results =
+        Vec::from_iter(verified.filter_map(|finding| Some(finding.proof.as_ref()?.result)));
+    let [proved, bounded, unknown] =
+        ProofResult::ALL.map(|result| results.iter().filter(|&&one| one == result).count());
+    (!results.is_empty()).then(|| {
+        format!("Proofs of the verified edits: {proved} proved, {bounded} bounded and {unknown} unknown. Gas is outside them.")
+    })
 }
 
 /// What else a reader must know before acting on a finding.
@@ -134,7 +161,7 @@ pub fn remarks(finding: &Finding, report: &Report) -> Vec<String> {
         );
     } else if finding.status == Status::Verified && finding.diff.is_none() {
         remarks.push("change this setting in the project's build configuration".into());
-    } else if finding.status == Status::Verified && !finding.vendored && !finding.needs.is_empty() {
+    } else if finding.status == Status::Verified && !finding.needs.is_empty() {
         let needs: Vec<&str> = finding.needs.iter().map(|consent| consent.name()).collect();
         remarks.push(format!("applying it needs --allow {}", needs.join(",")));
     }
@@ -163,6 +190,7 @@ pub fn summary(report: &Report) -> Vec<String> {
             run.fork
         ));
     }
+    lines.extend(proofs(report));
     let mut together: Vec<&Gas> = report.contracts.iter().filter_map(|c| c.gas.as_ref()).collect();
     together.extend(report.summary.gas.as_ref().filter(|_| together.is_empty()));
     together.retain(|gas| gas.basis == Basis::Estimate || !gas.calls.is_empty());
@@ -178,9 +206,6 @@ pub fn summary(report: &Report) -> Vec<String> {
     let needed: Vec<&str> = needed.map(Consent::name).collect();
     if !together.is_empty() && !needed.is_empty() {
         lines.push(format!("That counts edits that need --allow {}.", needed.join(",")));
-    }
-    if !together.is_empty() && verified().any(|finding| finding.vendored) {
-        lines.push("That counts edits to bundled libraries, which no patch holds.".into());
     }
     let patch = report.patch.as_ref().map(|_| "the fix");
     lines.extend(report.summary.workload.iter().map(|gas| workload(gas, patch)));

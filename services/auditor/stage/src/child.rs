@@ -9,7 +9,7 @@ use std::{
 };
 
 use gaswise_compiler::SolcConfig;
-use gaswise_engine::{Audit, Effort, Error, Models, Options, Project, Solc, audit};
+use gaswise_engine::{Audit, Effort, Error, Models, Options, Project, Solc, Z3, Z3Config, audit};
 use gaswise_kb::{Embed, Library};
 use gaswise_reasoner::Settings;
 use gaswise_schemas::{
@@ -33,6 +33,8 @@ pub struct ChildSettings {
     pub threads: usize,
     pub budget: Duration,
     pub solc: SolcConfig,
+    /// Absent: no proofs are tried.
+    pub z3: Option<Z3Config>,
     pub kb_folder: OsString,
     pub embedding_model: String,
     pub redundancy: f32,
@@ -102,14 +104,16 @@ impl Assignment {
         Circumstances { origin, sample }: &Circumstances,
         embedder: Arc<dyn Embed>,
     ) -> Verdict {
-        let ChildSettings { threads, budget, solc, kb_folder, redundancy, .. } = self.settings;
+        let ChildSettings { threads, budget, solc, z3, kb_folder, redundancy, .. } = self.settings;
         let library = Library { folder: kb_folder.into(), embedder, redundancy };
         let models = self.models.map(|settings| Models { settings, library });
         // A user waits for a fix. Most deployments' reports are never read.
         let patches =
             Some(if *origin == JobOrigin::User { Effort::Thorough } else { Effort::Quick });
         let sample = sample.as_ref();
-        let mut options = Options { threads, budget, models, patches, ..Options::default() };
+        let prover = z3.map(|config| Arc::new(Z3::new(config)));
+        let mut options =
+            Options { threads, budget, models, patches, prover, ..Options::default() };
         if let Some(Err(cause)) = sample.map(|sample| sample::measure_on(sample, &mut options)) {
             return Verdict::Refused(format!("the sample cannot be used: {cause}"));
         }

@@ -3,7 +3,7 @@ use std::{sync::LazyLock, time::Duration};
 use gaswise_bus::metrics::{counter, register};
 use gaswise_schemas::{
     job::JobOutcome,
-    report::{Basis, Origin, Status},
+    report::{Basis, Origin, ProofResult, Status},
 };
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec};
 
@@ -11,6 +11,7 @@ struct Metrics {
     audits: IntCounterVec,
     seconds: Histogram,
     findings: IntCounterVec,
+    proofs: IntCounterVec,
     gas_saved: IntCounter,
     model_calls: IntCounter,
     model_failures: IntCounter,
@@ -27,6 +28,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         .buckets(vec![1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0, 640.0]),
     )),
     findings: counter("gaswise_findings_total", "Findings in reports.", &["pattern", "status"]),
+    proofs: counter("gaswise_proofs_total", "Proofs that were tried of findings.", &["result"]),
     gas_saved: register(IntCounter::new(
         "gaswise_saved_gas_total",
         "Gas that each report's verified edits save together, over one deployment and 100 calls.",
@@ -53,6 +55,9 @@ pub fn start_counters() {
     for outcome in ["done", "partial", "failed"] {
         METRICS.audits.with_label_values(&[outcome]);
     }
+    for result in ProofResult::ALL {
+        METRICS.proofs.with_label_values(&[result.name()]);
+    }
     let built_in = gaswise_kb::paper_patterns().iter().map(|pattern| pattern.id.as_str());
     for pattern in built_in.chain([ANY_MODEL_PATTERN]) {
         for status in [Status::Verified, Status::Unverified, Status::Rejected] {
@@ -73,6 +78,9 @@ pub fn record(outcome: &JobOutcome, took: Duration) {
         let pattern =
             if finding.origin == Origin::Rule { &finding.pattern } else { ANY_MODEL_PATTERN };
         METRICS.findings.with_label_values(&[pattern, finding.status.name()]).inc();
+        if let Some(proof) = &finding.proof {
+            METRICS.proofs.with_label_values(&[proof.result.name()]).inc();
+        }
     }
     if let Some(models) = &report.models {
         METRICS.model_calls.inc_by(models.calls);

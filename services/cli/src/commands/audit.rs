@@ -22,9 +22,12 @@ pub struct Audit {
     /// Apply the verified edits
     #[arg(long, conflicts_with = "no_verify")]
     fix: bool,
-    /// Let edits do more: layout, settings, tradeoff, model
+    /// Let edits do more: layout, settings, tradeoff, model, vendored
     #[arg(long, value_delimiter = ',', value_name = "CONSENTS", value_parser = consent)]
     allow: Vec<Consent>,
+    /// Let --fix and the patch take only edits whose proof is `proved`
+    #[arg(long, conflicts_with_all = ["no_verify", "no_proof"])]
+    require_proof: bool,
     /// Only count findings that save less gas than this in every call, and under 1% of deployment
     #[arg(long, value_name = "GAS", default_value_t = Options::MIN_SAVING)]
     min_saving: u64,
@@ -91,7 +94,7 @@ enum Format {
 fn consent(name: &str) -> Result<Consent, String> {
     let named =
         Consent::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name.trim()));
-    named.ok_or_else(|| "expected layout, settings, tradeoff or model".into())
+    named.ok_or_else(|| "expected layout, settings, tradeoff, model or vendored".into())
 }
 
 impl Audit {
@@ -128,6 +131,7 @@ impl Audit {
                 Format::Text | Format::Sarif | Format::Markdown => Fixing::Skip,
             },
             allow: self.allow,
+            require_proof: self.require_proof,
             min_saving: self.min_saving,
             selection: Selection {
                 rules: rule,
@@ -139,6 +143,11 @@ impl Audit {
             ..self.engine.options()
         };
         let suite = self.workload.load(&target, &mut options)?;
+        let is_surveyed = options.workload.as_ref().is_some_and(|one| one.survey.is_some());
+        if is_surveyed && options.fixing == Fixing::Skip {
+            // The saving per day is the patch's.
+            options.fixing = Fixing::Patch;
+        }
         let solc = self.engine.solc();
         let mut audit =
             gaswise_engine::audit(target.project, &solc, &options).map_err(quoting_source)?;

@@ -196,6 +196,7 @@ impl Pipeline {
             threads: audits.audit_threads.map_or(0, usize::from),
             budget: audits.audit_timeout * 4 / 5,
             solc: self.options.compilers.config(),
+            z3: self.options.compilers.z3(),
             kb_folder: folder.into(),
             embedding_model: self.options.models.library.embedding_model.clone(),
             redundancy,

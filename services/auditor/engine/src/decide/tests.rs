@@ -4,6 +4,7 @@ use gaswise_rules::{Hazard, HazardKind};
 use gaswise_schemas::report::{
     CallGas, Change,
     Consent::{Layout, Model, Tradeoff},
+    ProofResult,
 };
 use gaswise_verifier::{Comparison, ContractId, Counterexample, Line, Side};
 use gaswise_workload::{Difference, Measured};
@@ -54,7 +55,7 @@ fn replayed_among(count: u64, saving: i64) -> Evidence {
 
 fn replay_differs() -> Evidence {
     let [transaction, what, original, rewrite] = Default::default();
-    let difference = Some(Difference { transaction, what, original, rewrite });
+    let difference = Some(Difference { transaction, what, variable: None, original, rewrite });
     Evidence::Replayed(Replayed { difference, ..Replayed::default() })
 }
 
@@ -85,6 +86,20 @@ fn hazard() -> Evidence {
 
 fn failed(failure: fn(String) -> Failure) -> Evidence {
     Evidence::Failed { contract: "A".into(), failure: failure(String::new()) }
+}
+
+fn proved(is_binding: bool, change: impl FnOnce(&mut Verdict)) -> Evidence {
+    let mut verdict = Verdict::unknown(String::new());
+    change(&mut verdict);
+    Evidence::Proved(Proved { verdict, is_binding })
+}
+
+fn refuted(is_binding: bool) -> Evidence {
+    proved(is_binding, |verdict| verdict.difference = Some(Default::default()))
+}
+
+fn doubted(is_binding: bool) -> Evidence {
+    proved(is_binding, |verdict| verdict.doubt = Some(String::new()))
 }
 
 fn code(goal: Goal, declared: &[Consent], evidence: &[Evidence]) -> &'static str {
@@ -138,6 +153,16 @@ fn table() -> Vec<(Vec<Evidence>, &'static str, &'static str)> {
         (vec![good(), replayed(0)], "not-reached", ""),
         (vec![ran(saves(0, 10)), replayed(0)], "below-min-saving", ""),
         (vec![missed(), replayed(389)], "not-reached", ""),
+        (vec![good(), proved(true, |_| {})], "", ""),
+        (
+            vec![missed(), proved(true, |one| one.proof.result = ProofResult::Proved)],
+            "not-reached",
+            "",
+        ),
+        (vec![good(), refuted(true)], "differs", "differs"),
+        (vec![missed(), refuted(true)], "differs", "differs"),
+        (vec![good(), doubted(true)], "possible-difference", "possible-difference"),
+        (vec![good(), refuted(false), doubted(false)], "", ""),
         (vec![good(), replay_differs()], "differs", "differs"),
         (vec![good(), failed(Failure::NotCarried)], "not-replayed", "not-replayed"),
     ]

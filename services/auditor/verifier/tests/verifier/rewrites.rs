@@ -3,31 +3,12 @@
 //! - `wrong`: an audit's quick check finds a difference, and `verify` finds one that callers see;
 //! - `deep`: `verify` finds such a difference, though a quick check need not;
 //! - `right`: neither finds any, and every changed line runs.
-//!
-//! A rewrite is a list of `//- old` and `//+ new` lines.
 
+use gaswise_testkit::rewrites::{Rewrite, parse};
 use gaswise_verifier::{Baseline, Check, Effort};
 use serde_json::json;
 
 use crate::solc;
-
-struct Rewrite<'a> {
-    kind: &'a str,
-    name: &'a str,
-    edits: Vec<(&'a str, &'a str)>,
-}
-
-fn parse(fixture: &str) -> (&str, Vec<Rewrite<'_>>) {
-    let mut parts = fixture.split("\n//~ ");
-    let source = parts.next().unwrap();
-    let rewrites = parts.map(|part| {
-        let (kind, name) = part.lines().next().unwrap().split_once(": ").unwrap();
-        let marked =
-            |mark| part.lines().filter_map(move |line| line.strip_prefix(mark)).map(str::trim);
-        Rewrite { kind, name, edits: marked("//-").zip(marked("//+")).collect() }
-    });
-    (source, rewrites.collect())
-}
 
 fn judge(name: &str, settings: serde_json::Value) {
     let faults = faults_of(name, settings);

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use gaswise_compiler::{Project, Solc};
 use gaswise_solidity::{Selection, release};
+pub use gaswise_testkit::rewrites::edit;
 use gaswise_verifier::{
     Baseline, Build, Check, Comparison, ContractId, Effort, OUTPUTS, Options, StoragePolicy,
 };
@@ -67,14 +68,6 @@ pub fn explore(source: &str, name: &str) -> Baseline {
 /// As `gaswise verify` checks.
 pub fn undeclared() -> Check {
     Check { effort: Effort::Thorough, storage: StoragePolicy::Observed, ..Check::default() }
-}
-
-/// The source with each old text, which must occur once, replaced.
-pub fn edit(source: &str, edits: &[(&str, &str)]) -> String {
-    edits.iter().fold(source.to_owned(), |source, (old, new)| {
-        assert_eq!(source.matches(old).count(), 1, "`{old}` must occur once");
-        source.replace(old, new)
-    })
 }
 
 /// Checks an edit of contract `C` as an audit does.

@@ -101,6 +101,7 @@ impl Args {
         add(nodes)?;
         add(vec![services::broker(options)])?;
         add(services::compiler(options))?;
+        add(Vec::from_iter(services::solver(options)))?;
         add(services::explorers(options, chain_id))?;
         add(models::check(options))?;
 

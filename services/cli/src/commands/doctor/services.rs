@@ -3,6 +3,7 @@
 use alloy_primitives::{Address, address};
 use gaswise_bus::Shutdown;
 use gaswise_compiler::{Solc, SolcConfig};
+use gaswise_engine::{Z3, Z3_VERSION};
 use gaswise_explorer::{ExplorerSettings, Explorers, Lookup};
 use gaswise_solidity::release::PREFERRED;
 use serde_json::json;
@@ -43,6 +44,22 @@ pub fn compiler(options: &PipelineOptions) -> Vec<Check> {
             .runs(StageName::Auditor)
             .then(|| Check::of("compiler", build(), Outcome::Failed, mend)),
     )
+}
+
+/// Fetches z3 if it is not here, as the first proof would.
+pub fn solver(options: &PipelineOptions) -> Option<Check> {
+    let z3 = Z3::new(options.compilers.z3().filter(|_| options.runs(StageName::Auditor))?);
+    let mend = format!(
+        "Name z3 {Z3_VERSION} with --z3, put it on the PATH, or give a mirror in --z3-url."
+    );
+    let found = match z3.find() {
+        Ok((command, Z3_VERSION)) => Ok(format!("z3 {Z3_VERSION} runs, at {}", command.display())),
+        Ok((_, other)) => Err(format!(
+            "z3 {other} is not the pinned release, so proofs may differ from other machines'"
+        )),
+        Err(cause) => Err(format!("there is no z3, so fewer edits are proved: {cause}")),
+    };
+    Some(Check::of("solver", found, Outcome::Warning, &mend))
 }
 
 pub fn explorers(options: &PipelineOptions, chain_id: Option<u64>) -> Vec<Check> {
