@@ -1,6 +1,6 @@
 //! Names source by what it means, so that evidence outlives a new comment or another indentation.
 
-use std::fmt::Write;
+use std::{fmt::Write, ops::Range};
 
 use alloy_primitives::{B256, keccak256};
 use gaswise_compiler::Project;
@@ -30,20 +30,25 @@ pub fn of_source(source: &str) -> B256 {
     let is_read = |comment: &str| {
         comment.starts_with("///") || comment.starts_with("/**") || comment.contains("gaswise")
     };
-    let (mut kept, mut end, mut read_from) = (String::with_capacity(source.len()), 0, None);
+    let (mut kept, mut end) = (String::with_capacity(source.len()), 0);
+    // From the first to the last such comment between two tokens, since solc may join them.
+    let mut read: Option<Range<usize>> = None;
     for token in lexer::tokens(source) {
         if token.is_comment() {
-            read_from = read_from.or(is_read(token.text).then_some(token.start));
+            if is_read(token.text) {
+                read.get_or_insert(token.span()).end = token.span().end;
+            }
             continue;
         }
         let gap = &source[end..token.start];
         if end > 0 && !gap.is_empty() {
             kept.push(if gap.contains('\n') { '\n' } else { ' ' });
         }
+        kept.extend(read.take().into_iter().flat_map(|range| [&source[range], "\n"]));
+        kept.push_str(token.text);
         end = token.span().end;
-        kept.push_str(&source[read_from.take().unwrap_or(token.start)..end]);
     }
-    kept.extend(read_from.map(|start| &source[start..]));
+    kept.extend(read.map(|range| &source[range]));
     keccak256(kept)
 }
 
@@ -79,7 +84,7 @@ mod tests {
 
     #[test]
     fn plain_comments_and_indentation_do_not_count_and_a_line_follows_its_code() {
-        let other = "// Top.\n\ncontract C { // x\r\n  // y\n  /// Sum.\nuint  x = 1 +/* */+2;\n\n\
+        let other = "// Top.\n\ncontract C { // x\r\n  // y\n  /// Sum.\n  /* z */ uint  x = 1 +/* */+2;\n\n\
                      /* a\n b */ string s = \"// a\";\n}\n// End.\n";
         assert_eq!(of_source(SOURCE), of_source(other));
         assert_eq!(CodeLines::new(other).line_at(CodeLines::new(SOURCE).place_of(4)), 9);
