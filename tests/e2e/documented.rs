@@ -103,7 +103,7 @@ fn every_command_in_the_docs_succeeds() {
     let forge = Forge::with_solc("0.8.30");
     // The fee falls until waiting gains nothing, so `wait` returns at once.
     anvil.mine(200);
-    let cluster = Cluster::started(None, &["--rpc-url", &anvil.url]);
+    let cluster = Cluster::started(None, &["--relay", "--rpc-url", &anvil.url]);
     cluster.wait_for("/v1/advice", |advice| advice["action"] == "submit");
 
     let (mut commands, mut failures) = (0, String::new());

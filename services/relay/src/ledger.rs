@@ -52,6 +52,10 @@ impl Ledger {
         Ok(self.store.pin("chain", &chain_id.to_string())?)
     }
 
+    pub fn pinned_chain(&self) -> Result<Option<u64>, StageError> {
+        Ok(self.store.pinned("chain")?.and_then(|id| id.parse().ok()))
+    }
+
     /// Stores all of them or none, and syncs the disk.
     pub fn save(&self, changed: &[&Entry]) -> Result<(), StageError> {
         let mut txn = self.store.write()?;

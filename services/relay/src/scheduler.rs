@@ -79,11 +79,12 @@ enum Need {
 impl Relay {
     /// Runs until a stop is requested.
     pub fn schedule(&self) -> Result<(), StageError> {
+        let pinned = self.ledger.pinned_chain()?;
         let (started, mut heard, mut turns_given_at) = (Instant::now(), 0, None);
         while !self.shutdown.requested() {
             self.news.wait(&mut heard, TICK);
-            // The node's chain must have been compared with the folder's before anything is sent.
-            let Some(chain_id) = self.chain_id.get() else { continue };
+            // What is overdue must show even if the node has been down since the start.
+            let Some(chain_id) = self.chain_id.get().copied().or(pinned) else { continue };
             let market = self.market();
             if market.has_read_advice || started.elapsed() > ADVICE_GRACE {
                 let head = market.head.map(|head| head.hash);
@@ -95,10 +96,13 @@ impl Relay {
                 self.give_jobs(&market, turns);
             }
             self.senders.forget_idle();
-            metrics::show(*chain_id, &self.senders.with_troubles(self.ledger.totals()?));
+            metrics::show(chain_id, &self.senders.with_troubles(self.ledger.totals()?));
             if now_ms() > self.jobs.last_error_ms.load(Relaxed) + CALM_MS {
                 self.health.recover(PART);
             }
+        }
+        if let held @ 1.. = self.ledger.totals()?.held {
+            tracing::warn!("relay: {held} held transactions are not sent until it runs again");
         }
         Ok(())
     }
@@ -123,7 +127,8 @@ impl Relay {
             let stranded = live().filter_map(|entry| entry.stranded_by(base_fee));
             sender.stranded.store(stranded.count() as u64, Relaxed);
             drop(queue);
-            if sends {
+            // Nothing goes to a node until its chain has been compared with the folder's.
+            if sends && self.chain_id.get().is_some() {
                 self.jobs.add(Job::Send, &sender);
             }
             match need {

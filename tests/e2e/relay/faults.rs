@@ -1,6 +1,7 @@
 //! Nothing that was acknowledged is lost, and no sender is jammed.
 
 use std::{
+    fs,
     sync::{Arc, Mutex, mpsc},
     thread,
     time::Duration,
@@ -13,10 +14,9 @@ use gaswise_testkit::{Anvil, Broker, Fault, UnreliableNode, eventually};
 use serde_json::json;
 
 use super::tap;
-use crate::rig::{Cluster, Relayed, held_for, payment, quantity};
+use crate::rig::{Cluster, GWEI, Raw, Relayed, held_for, payment, quantity, rpc};
 
-/// Every write to disk lies between two calls to the node, so a kill on each side of each call
-/// leaves every state that the disk can be in.
+/// It is killed on each side of each call to the node, from arrival to receipt.
 #[test]
 fn a_kill_at_any_step_loses_nothing_and_sends_nothing_twice() {
     let (anvil, fuse) = (Anvil::start(&[]), Arc::new(Mutex::new(None::<u32>)));
@@ -43,9 +43,7 @@ fn a_kill_at_any_step_loses_nothing_and_sends_nothing_twice() {
         let raw = wallet.sign(payment(nonce.into()));
         let body = json!({"raw": raw.hex, "deadline": held_for(300)});
         let url = relay.cluster.url.clone();
-        eventually("the relay", || {
-            crate::rig::rpc(&format!("{url}/rpc"), "eth_chainId", json!([]))
-        });
+        eventually("the relay", || rpc(&format!("{url}/rpc"), "eth_chainId", json!([])));
         *fuse.lock().unwrap() = Some(nonce);
         let request = gaswise_testkit::client().post(format!("{url}/v1/transactions")).json(&body);
         let client =
@@ -76,6 +74,24 @@ fn a_kill_at_any_step_loses_nothing_and_sends_nothing_twice() {
 }
 
 #[test]
+fn a_file_with_no_entry_is_deleted_and_an_entry_with_a_damaged_file_fails() {
+    let mut relay = Relayed::start(&[]);
+    let [damaged, unacknowledged] = [0, 1].map(|number| relay.wallet(number).sign(payment(0)));
+    relay.hold(&damaged, "1h");
+    assert!(relay.cluster.stop().contains("1 held transactions are not sent"));
+    let file = |raw: &Raw| relay.cluster.folder("relay/signed").join(raw.hash.to_string());
+    let files = [file(&damaged), file(&unacknowledged)];
+    files.iter().for_each(|file| fs::write(file, "half").unwrap());
+    relay.cluster.start("gateway");
+    relay.status(damaged.hash);
+    relay.hold(&relay.wallet(0).sign(payment(1)), "30s");
+    assert_eq!(relay.reaches(damaged.hash, "failed")["reason_code"], "damaged");
+    assert_eq!(files.map(|file| file.exists()), [false; 2]);
+    relay.hold(&damaged, "30s");
+    relay.reaches(damaged.hash, "included");
+}
+
+#[test]
 fn a_node_that_is_down_forgets_or_lags_delays_and_loses_nothing() {
     let anvil = Anvil::start(&["--no-mining"]);
     let node = UnreliableNode::start(&anvil.url);
@@ -89,6 +105,7 @@ fn a_node_that_is_down_forgets_or_lags_delays_and_loses_nothing() {
     relay.cluster.process("gateway").kill();
     relay.cluster.start("gateway");
     assert_eq!(relay.status(first.hash)["late"], true);
+    eventually("the totals after a start", || (relay.totals()["overdue"] == 1).then_some(()));
     node.set(Fault::None);
     eventually("the pool to have it", || relay.is_pooled(first.hash).then_some(()));
 
@@ -148,8 +165,7 @@ fn a_nonce_used_elsewhere_ends_that_transaction_and_no_other() {
     let raws = [0, 1, 2].map(|nonce| wallet.sign(payment(nonce)));
     raws[..2].iter().for_each(|raw| drop(relay.hold(raw, "1h")));
     // It pays less, so the held one would push it out of the pool.
-    let other =
-        TxEip1559 { value: U256::from(5), max_fee_per_gas: 500 * crate::rig::GWEI, ..payment(0) };
+    let other = TxEip1559 { value: U256::from(5), max_fee_per_gas: 500 * GWEI, ..payment(0) };
     let other = wallet.sign(other);
     for raw in [&other, &raws[1]] {
         relay.anvil.call("eth_sendRawTransaction", json!([raw.hex]));
