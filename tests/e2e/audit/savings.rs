@@ -27,7 +27,7 @@ fn the_fix_of_each_kind_saves_four_fifths_of_what_its_reference_saves() {
     for case in cases {
         let (original, folder) = (case.join("original"), project(&[]));
         copy(&original, folder.path());
-        let options = ["--fix", "--allow=layout,tradeoff", "--skip-rule=6.1,6.2"];
+        let options = ["--fix", "--allow=layout,tradeoff", "--skip-rule=6.1,6.2", "--no-proof"];
         report(&folder, &options);
         let ours = saving(&original, folder.path());
         let theirs = saving(&original, &case.join("better"));

@@ -168,10 +168,8 @@ pub fn apply(project: &Project, candidates: &[&Candidate]) -> Option<Project> {
             kept_from = edit.range.end;
         }
         new.push_str(&old[kept_from..]);
-        if let Some(config) = &project.foundry {
-            new = gaswise_solidity::reflow(old, &new, config.line_length());
-        }
-        rewritten.set_text(name, new.into());
+        let line_length = project.foundry.as_ref().map(|config| config.line_length());
+        rewritten.set_text(name, gaswise_solidity::reflow(old, &new, line_length).into());
     }
     Some(rewritten)
 }

@@ -238,7 +238,7 @@ fn stem(value: Node) -> String {
             return node.converted().map(stem).unwrap_or_default();
         }
         (Kind::Call, _) => match node.callee() {
-            Some(callee) => without_verb(callee.name().trim_matches('_')),
+            Some(callee) => without_verb(callee.name().trim_matches('_')).trim_end_matches("Of"),
             None => "digest",
         },
         (Kind::Binary, "+") => "sum",

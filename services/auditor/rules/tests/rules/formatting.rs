@@ -34,7 +34,7 @@ fn forge_fmt_finds_nothing_new_after_the_fixes() {
             Fixture { text: fs::read_to_string(path(fixture)).unwrap(), ..fixture.clone() };
         let fixed = formatted.fixed().0.text;
         assert_ne!(fixed, formatted.text, "{}", fixture.name);
-        fs::write(path(fixture), reflow(&formatted.text, &fixed, LINE_LENGTH)).unwrap();
+        fs::write(path(fixture), reflow(&formatted.text, &fixed, Some(LINE_LENGTH))).unwrap();
     }
     if let Err(differences) = forge_fmt(folder.path(), &["--check"]) {
         panic!("{differences}");

@@ -18,22 +18,33 @@ struct Statement<'a> {
     text: &'a str,
 }
 
-/// `new` is `old` after some edits.
-pub fn reflow(old: &str, new: &str, line_length: usize) -> String {
-    let before = statements(old);
-    if !is_formatted(&before, line_length) {
-        return new.into();
-    }
+/// `new` is `old` after some edits. Without a `line_length`, or in a file of another style, only the
+/// blank lines that they left over go.
+pub fn reflow(old: &str, new: &str, line_length: Option<usize>) -> String {
+    let before = if line_length.is_some() { statements(old) } else { Vec::new() };
+    let Some(line_length) = line_length.filter(|&length| is_formatted(&before, length)) else {
+        return tidy(old, new, false);
+    };
     let known = HashSet::<&str>::from_iter(before.iter().map(|statement| statement.text));
     let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
     let changed = statements(new).into_iter().filter(|one| !known.contains(one.text));
     let wrapped = changed
         .filter_map(|one| Some((one.span, wrap::lines(one.text, line_length)?.join(newline))));
-    let text = replace(new, wrapped);
-    match stray_lines(old).next() {
-        None => replace(&text, stray_lines(&text)),
-        Some(_) => text,
-    }
+    tidy(old, &replace(new, wrapped), true)
+}
+
+/// Closes the stray gaps that `old` did not have, before or after the same line.
+fn tidy<'a>(old: &'a str, new: &'a str, joins_braces: bool) -> String {
+    let with_a_line = |source: &'a str, gap: &Range<usize>| {
+        let start = source[..gap.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let end = source[gap.end..].find('\n').map_or(source.len(), |end| gap.end + end);
+        [&source[start..gap.end], &source[gap.start..end]]
+    };
+    let known = stray_lines(old, joins_braces).flat_map(|(gap, _)| with_a_line(old, &gap));
+    let known = HashSet::<&str>::from_iter(known);
+    let is_new =
+        |gap: &Range<usize>| !with_a_line(new, gap).iter().any(|text| known.contains(text));
+    replace(new, stray_lines(new, joins_braces).filter(|(gap, _)| is_new(gap)))
 }
 
 /// Whether most of the statements that show a formatter's hand show this one's.
@@ -90,13 +101,15 @@ fn opens_options(tokens: &[Token]) -> bool {
 }
 
 /// The line ends that edits leave over: at either end of a block, in an empty one, in a row, or before `else`.
-fn stray_lines(source: &str) -> impl Iterator<Item = (Range<usize>, String)> {
-    lexer::tokens(source).zip(lexer::tokens(source).skip(1)).filter_map(|(before, after)| {
+fn stray_lines(source: &str, joins_braces: bool) -> impl Iterator<Item = (Range<usize>, String)> {
+    lexer::tokens(source).zip(lexer::tokens(source).skip(1)).filter_map(move |(before, after)| {
         let gap = before.span().end..after.start;
         let lines = Vec::from_iter(source[gap.clone()].split_inclusive('\n'));
         let most = match (before.text, after.text) {
-            ("}", "else") => return source[gap.clone()].contains('\n').then(|| (gap, " ".into())),
-            ("{", "}") => 0,
+            ("}", "else") if joins_braces => {
+                return source[gap.clone()].contains('\n').then(|| (gap, " ".into()));
+            }
+            ("{", "}") if joins_braces => 0,
             ("{", _) | (_, "}") => 1,
             _ => 2,
         };
@@ -126,17 +139,23 @@ mod tests {
         let old = "{\n    pay(\n        balances[holder], receiver\n    );\n    a = b;\n}\n";
         let new = "{\n    pay(\n        held, receiver\n    );\n    first = second + third + fourth;\n}\n";
         assert_eq!(
-            reflow(old, new, 34),
+            reflow(old, new, Some(34)),
             "{\n    pay(held, receiver);\n    first =\n        second + third + fourth;\n}\n"
         );
-        assert_eq!(reflow(old, old, 34), old);
+        assert_eq!(reflow(old, old, Some(34)), old);
     }
 
     #[test]
     fn a_file_in_another_style_keeps_its_layout() {
         let old = "{\n    pay(\n        balances[holder],\n        receiver\n    );\n}\n";
         let new = old.replace("balances[holder]", "held");
-        assert_eq!(reflow(old, &new, 120), new);
+        assert_eq!(reflow(old, &new, Some(120)), new);
+    }
+
+    #[test]
+    fn the_authors_own_blank_lines_stay() {
+        let old = "{\n\n    a;\n\n    b;\n\n    c;\n}";
+        assert_eq!(reflow(old, "{\n\n    x;\n\n\n    c;\n}", None), "{\n\n    x;\n\n    c;\n}");
     }
 
     #[test]
@@ -144,6 +163,6 @@ mod tests {
         let old =
             "{\r\n    a;\r\n\r\n    b;\r\n\r\n    c;\r\n    if (d) {\r\n        e;\r\n    }\r\n}";
         let new = "{\r\n\r\n    b;\r\n\r\n\r\n    if (d) {\r\n    }\r\n}";
-        assert_eq!(reflow(old, new, 120), "{\r\n    b;\r\n\r\n    if (d) {}\r\n}");
+        assert_eq!(reflow(old, new, Some(120)), "{\r\n    b;\r\n\r\n    if (d) {}\r\n}");
     }
 }
