@@ -45,7 +45,7 @@ pub enum Command {
     /// Saves a node's transactions with their state, for --workload
     Record(record::Args),
     /// Scores audits against labelled cases
-    Eval(eval::Eval),
+    Eval(Box<eval::Eval>),
     /// Saves a node's blocks to a file for `backtest`; run it again to resume or extend it
     History(history::Args),
     /// Reads and changes the knowledge base of gas waste
