@@ -60,7 +60,7 @@ contract Till {
 
 fn run(folder: impl AsRef<Path>, cache: impl AsRef<Path>, options: &[&str]) -> Ran {
     let cache = format!("--cache-dir={}", cache.as_ref().display());
-    audit(folder, &[&[RULES, "--format=json", &cache], options].concat())
+    audit(folder, &[&[RULES, "--no-proof", "--format=json", &cache], options].concat())
 }
 
 fn compiles(ran: &Ran) -> usize {

@@ -131,6 +131,12 @@ impl<'a> Run<'a> {
         self.options.fork.unwrap_or(needed)
     }
 
+    pub fn tell(&self, stage: &'static str, done: usize, total: usize) {
+        if let Some(observer) = &self.options.progress {
+            observer(Progress { stage, done, total });
+        }
+    }
+
     /// Maps items on all threads. They start in order, so a deadline cuts off the last ones.
     pub fn each<T: Send, R: Send>(
         &self,
@@ -139,8 +145,7 @@ impl<'a> Run<'a> {
         work: impl Fn(T) -> R + Sync,
     ) -> Vec<R> {
         let (total, done) = (items.len(), AtomicUsize::new(0));
-        let tell =
-            |done| self.options.progress.as_ref().map(|tell| tell(Progress { stage, done, total }));
+        let tell = |done| self.tell(stage, done, total);
         tell(0);
         let mut results: Vec<(usize, R)> = (items.into_iter().enumerate().par_bridge())
             .map(|(position, item)| {

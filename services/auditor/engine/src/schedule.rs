@@ -1,7 +1,13 @@
 //! Examines candidates in batches, those that promise most first, so that a run which is cut short
 //! has spent its time well. The order has no bearing on the results.
 
-use std::{cmp::Reverse, collections::BTreeSet, mem, time::Instant};
+use std::{
+    cmp::Reverse,
+    collections::BTreeSet,
+    mem,
+    sync::{Mutex, PoisonError},
+    time::Instant,
+};
 
 use gaswise_verifier::Effort;
 
@@ -34,6 +40,12 @@ enum Task {
     Explore(usize, SubjectId),
     Alone(usize),
     Screen(Group),
+}
+
+/// What the threads of a batch share.
+struct Board {
+    waiting: Vec<Task>,
+    examined: Vec<Option<Examined>>,
 }
 
 impl<'a> Schedule<'a> {
@@ -91,29 +103,60 @@ impl<'a> Schedule<'a> {
         if self.waiting.is_empty() {
             self.waiting = mem::take(&mut self.searches);
         }
-        let is_paused = || pause.is_some_and(|pause| pause <= Instant::now());
-        while !self.waiting.is_empty() && !is_paused() {
-            let mut tasks = mem::take(&mut self.waiting);
-            tasks.retain(|task| self.rank(task).is_some());
-            tasks.sort_by_key(|task| self.rank(task));
-            let work =
-                |task| if is_paused() { (Vec::new(), vec![task]) } else { self.perform(task) };
-            for (examined, next) in self.snapshot.run.each(self.stage, tasks, work) {
-                for (at, mut one) in examined {
-                    one.batch = self.batch;
-                    self.examined[at] = Some(one);
-                }
-                self.waiting.extend(next);
-            }
-        }
+        let (mut waiting, examined) = (mem::take(&mut self.waiting), mem::take(&mut self.examined));
+        waiting.retain(|task| self.rank(task).is_some());
+        let (tasks, board) = (waiting.len(), Mutex::new(Board { waiting, examined }));
+        rayon::scope(|scope| self.spawn(scope, tasks, &board, pause));
+        let board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (self.waiting, self.examined) = (board.waiting, board.examined);
         self.batch += 1;
+    }
+
+    /// Starts `count` jobs. Each takes the task that is most urgent when its turn comes, so what
+    /// follows from a screen does not wait for lesser tasks.
+    fn spawn<'s>(
+        &'s self,
+        scope: &rayon::Scope<'s>,
+        count: usize,
+        board: &'s Mutex<Board>,
+        pause: Option<Instant>,
+    ) {
+        let lock = || board.lock().unwrap_or_else(PoisonError::into_inner);
+        let job = move |scope: &rayon::Scope<'s>| {
+            if pause.is_some_and(|pause| pause <= Instant::now()) {
+                return;
+            }
+            let Some(task) = self.take_most_urgent(&mut lock().waiting) else { return };
+            let (examined, mut next) = self.perform(task);
+            next.retain(|task| self.rank(task).is_some());
+            let (count, mut held) = (next.len(), lock());
+            held.waiting.extend(next);
+            for (at, mut one) in examined {
+                one.batch = self.batch;
+                held.examined[at] = Some(one);
+            }
+            let done = held.examined.iter().flatten().count();
+            self.snapshot.run.tell(self.stage, done, self.ranks.iter().flatten().count());
+            drop(held);
+            self.spawn(scope, count, board, pause);
+        };
+        (0..count).for_each(|_| scope.spawn(job));
+    }
+
+    /// Of equals, the one that has waited longest.
+    fn take_most_urgent(&self, waiting: &mut Vec<Task>) -> Option<Task> {
+        let first = (0..waiting.len()).min_by_key(|&at| self.rank(&waiting[at]))?;
+        Some(waiting.remove(first))
     }
 
     /// Nothing, if no candidate that is wanted needs the task.
     fn rank(&self, task: &Task) -> Option<usize> {
         match task {
             Task::Explore(at, _) | Task::Alone(at) => self.ranks[*at],
-            Task::Screen(group) => group.places().filter_map(|at| self.ranks[at]).min(),
+            Task::Screen(group) => {
+                let own = group.places().filter_map(|at| self.ranks[at]).min()?;
+                Some(group.awaited.iter().filter_map(|&at| self.ranks[at]).fold(own, usize::max))
+            }
         }
     }
 

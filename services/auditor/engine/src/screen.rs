@@ -29,6 +29,8 @@ const MARGIN_PERCENT: u64 = 80;
 pub struct Group {
     subject: SubjectId,
     members: Vec<Member>,
+    /// On a second look at the same run: the members that have since been sent to be built alone.
+    pub awaited: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -64,7 +66,7 @@ pub fn groups(snapshot: &Snapshot, candidates: &[Candidate]) -> Vec<Group> {
             |group: &&mut Group| group.subject == subject && group.members.iter().all(is_apart);
         match groups.iter_mut().find(fits) {
             Some(group) => group.members.push(member),
-            None => groups.push(Group { subject, members: vec![member] }),
+            None => groups.push(Group::new(subject, vec![member])),
         }
     }
     groups.retain(|group| group.members.len() >= MIN_GROUP);
@@ -108,6 +110,10 @@ fn member(
 }
 
 impl Group {
+    fn new(subject: SubjectId, members: Vec<Member>) -> Self {
+        Self { subject, members, awaited: Vec::new() }
+    }
+
     pub fn places(&self) -> impl Iterator<Item = usize> {
         self.members.iter().map(|member| member.place)
     }
@@ -154,23 +160,25 @@ impl Group {
                 outcome.settled.push((member.place, [hazards, vec![screened]].concat()));
             }
         }
-        let small = Self { subject: self.subject, members: small };
+        let small = Self::new(self.subject, small);
 
         // A deployment, or a transaction of the workload, may hold any of the edits. The share of
         // those that are built alone anyway is known.
         let is_slight =
             |saving: i128| 100 * 100 * saving < (MARGIN_PERCENT * gas.deploy.before).into();
-        let explained = || {
-            let alone =
-                |&at: &usize| snapshot.compare(self.subject, &[&candidates[at]], Effort::Quick);
-            let savings = outcome.alone.iter().map(alone).filter_map(|evidence| {
-                Some(deploy_saving(clean_figures(evidence.iter().find_map(Evidence::compared)?)?))
-            });
-            savings.sum::<i128>()
-        };
         if small.members.is_empty() {
-            outcome
-        } else if (is_slight(deploy_saving(gas)) || is_slight(deploy_saving(gas) - explained()))
+            return outcome;
+        } else if !self.awaited.is_empty() {
+            outcome = Outcome::default();
+        } else if !is_slight(deploy_saving(gas)) && !outcome.alone.is_empty() {
+            outcome.again.push(Self { awaited: outcome.alone.clone(), ..self });
+            return outcome;
+        }
+        let alone = |&at: &usize| snapshot.compare(self.subject, &[&candidates[at]], Effort::Quick);
+        let shares = self.awaited.iter().map(alone).filter_map(|evidence| {
+            Some(deploy_saving(clean_figures(evidence.iter().find_map(Evidence::compared)?)?))
+        });
+        if is_slight(deploy_saving(gas) - shares.sum::<i128>())
             && !may_save_on_workload(snapshot, &with, least)
         {
             let screened = || vec![Evidence::Screened { missed: None, is_small: true }];
@@ -196,7 +204,7 @@ impl Group {
     fn halve(mut self) -> Outcome {
         let second = self.members.split_off(self.members.len() / 2);
         let mut outcome = Outcome::default();
-        outcome.defer(Self { subject: self.subject, members: second });
+        outcome.defer(Self::new(self.subject, second));
         outcome.defer(self);
         outcome
     }
