@@ -77,6 +77,8 @@ pub struct Entry {
     /// The most that it can take from the sender's balance.
     pub cost: U256,
     pub terms: Terms,
+    /// When the relay gives up on it, if no pool has it.
+    pub expires_at_ms: u64,
     /// It ran on arrival, and is not to be sent if it has come to revert.
     pub guarded: bool,
     /// It cancels a transaction or replaces one that is out, so it does not wait.

@@ -4,6 +4,7 @@ use alloy_consensus::Transaction;
 use alloy_primitives::U256;
 use gaswise_schemas::{Wei, transaction::TransactionReason as Reason};
 
+use super::order::EXPIRY_MS;
 use crate::{
     Limits, Refusal, Request,
     entry::{Delivery, Entry, Fees, Phase, Terms},
@@ -104,8 +105,7 @@ pub fn admit(
     let rival = live().find(|entry| entry.nonce == nonce);
     match rival {
         Some(rival) => check_bid(rival, fees)?,
-        // The transaction that all of the sender's others wait for is never one too many.
-        None if nonce == mined && live().any(|entry| entry.nonce > nonce) => {}
+        None if is_awaited(queue, nonce, mined, arrival.pooled) => {}
         None => check_room(limits, live().count(), live_in_all)?,
     }
     let earlier = live().filter(|entry| (mined..nonce).contains(&entry.nonce));
@@ -124,6 +124,13 @@ pub fn admit(
         deadline_ms,
         patience: request.question.patience(),
     };
+    let terms = rival.map_or(asked, |rival| Terms {
+        deadline_ms: rival.terms.deadline_ms.min(deadline_ms),
+        patience: asked.patience,
+        ..rival.terms
+    });
+    // A replacement's deadline may be long past, and it must still get its chance.
+    let expires_at_ms = terms.deadline_ms.max(arrival.at_ms) + EXPIRY_MS;
     let cancels = rival.is_some() && signed.is_empty_self_send();
     // One that ended may be handed over again while a pool still has it.
     let sent_at_ms =
@@ -135,11 +142,8 @@ pub fn admit(
         nonce,
         fees,
         cost: signed.cost(),
-        terms: rival.map_or(asked, |rival| Terms {
-            deadline_ms: rival.terms.deadline_ms.min(deadline_ms),
-            patience: asked.patience,
-            ..rival.terms
-        }),
+        terms,
+        expires_at_ms,
         guarded: arrival.ran && !request.allow_revert,
         urgent: cancels
             || nonce < arrival.pooled
@@ -157,9 +161,22 @@ pub fn admit(
         rival.end(if cancels { Reason::SelfSend } else { Reason::Outbid }, None, arrival.at_ms);
         rival.replaced_by = Some(signed.hash);
     }
+    // Any of these may still win, so they are followed for as long as the new one.
+    for other in queue.iter_mut().filter(|other| other.nonce == nonce) {
+        other.expires_at_ms = other.expires_at_ms.max(expires_at_ms);
+    }
     queue.retain(|other| other.hash != signed.hash);
     queue.insert(queue.partition_point(|other| other.nonce <= nonce), entry);
     Ok(())
+}
+
+/// The nonce that the sender's others wait for is never one too many. Past the chain's next nonce
+/// it must close its gap, or one far nonce would lift the limits for all that come before it.
+fn is_awaited(queue: &[Entry], nonce: u64, mined: u64, pooled: u64) -> bool {
+    let live = || queue.iter().filter(|entry| entry.is_live()).map(|entry| entry.nonce);
+    let missing = live().fold(mined.max(pooled), |next, live| next + u64::from(live == next));
+    (nonce == mined && live().any(|live| live > nonce))
+        || (nonce == missing && live().any(|live| live == nonce + 1))
 }
 
 fn check_bid(rival: &Entry, bid: Fees) -> Result<(), Refusal> {

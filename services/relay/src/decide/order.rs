@@ -4,7 +4,8 @@ use gaswise_schemas::transaction::TransactionReason as Reason;
 
 use crate::entry::{Entry, Phase};
 
-/// The relay gives up on a transaction that no pool has this long after its deadline.
+/// The relay gives up on a transaction that no pool has this long after its deadline, or after
+/// its arrival if that is later.
 pub const EXPIRY_MS: u64 = 86_400_000;
 /// Transactions that are sent side by side arrive out of order, whatever their deadline.
 const GAP_GRACE_MS: u64 = 10_000;
@@ -40,7 +41,12 @@ pub fn plan(
             // The sender's newer transaction, which this one might outbid.
             Some(Reason::NoncePending)
         } else if entry.nonce > next {
-            Some(Reason::NonceGap)
+            // What it replaces may wait in a pool, and would run as soon as the gap is filled.
+            let is_out = |other: &Entry| {
+                other.nonce == entry.nonce && other.hash != entry.hash && other.sent_at_ms.is_some()
+            };
+            let must_evict = entry.urgent && !entry.delivery.taken && queue.iter().any(is_out);
+            (!must_evict).then_some(Reason::NonceGap)
         } else {
             next = next.max(entry.nonce + 1);
             None
@@ -55,7 +61,7 @@ pub fn plan(
         let step = match (obstacle, entry.obstacle) {
             (None, Some(old)) if !is_due && (is_held || old == Reason::NonceGap) => Step::Clear,
             _ if !is_due => continue,
-            _ if now_ms > terms.deadline_ms + EXPIRY_MS && (is_held || !in_pool) => {
+            _ if now_ms > entry.expires_at_ms && (is_held || !in_pool) => {
                 Step::Fail(Reason::Expired)
             }
             // In a pool it would run whenever the gap is filled, perhaps weeks later.

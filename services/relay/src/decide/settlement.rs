@@ -86,6 +86,6 @@ pub fn reopen(entry: &mut Entry) {
 pub fn is_ripe(entry: &Entry, head: u64, now_ms: u64) -> bool {
     match entry.outcome {
         Some(outcome) => head >= outcome.block.saturating_add(FINAL_BLOCKS),
-        None => !entry.may_be_sent() && now_ms > entry.terms.deadline_ms + 2 * EXPIRY_MS,
+        None => !entry.may_be_sent() && now_ms > entry.expires_at_ms + EXPIRY_MS,
     }
 }

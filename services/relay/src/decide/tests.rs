@@ -172,6 +172,47 @@ fn a_full_relay_still_takes_a_replacement_and_the_nonce_that_others_wait_for() {
 }
 
 #[test]
+fn a_full_relay_takes_a_nonce_that_closes_the_first_gap_and_no_other() {
+    for (nonces, pooled, nonce, is_taken) in [
+        ([0, 2, 3], 0, 1, true),
+        ([2, 3, 4], 1, 1, true),
+        ([0, 1, 900], 0, 2, false),
+        ([0, 2, 4], 0, 3, false),
+    ] {
+        let added = add(&mut held(&nonces), transfer(nonce), Arrival { pooled, ..arrival() });
+        assert_eq!(added.is_ok(), is_taken, "{nonce} beside {nonces:?}");
+    }
+}
+
+#[test]
+fn one_that_has_been_stuck_in_a_pool_for_days_can_be_replaced() {
+    let at_ms = DEADLINE_MS + 3 * EXPIRY_MS;
+    let mut queue = held(&[0]);
+    send(&mut queue[0]);
+    add(&mut queue, bidding(3000, 200), Arrival { at_ms, pooled: 1, ..arrival() }).unwrap();
+    assert_eq!(plan(&queue, 0, 1, Some(0), at_ms), [(1, Step::Offer { trial: true })]);
+    let expired = at_ms + EXPIRY_MS + 1;
+    assert_eq!(plan(&queue, 0, 1, Some(0), expired), [(1, Step::Fail(Reason::Expired))]);
+    let ripe = [at_ms, expired, expired + EXPIRY_MS].map(|now| is_ripe(&queue[0], 100, now));
+    assert_eq!(ripe, [false, false, true], "the original may still win");
+}
+
+#[test]
+fn only_the_replacement_of_one_that_is_out_goes_past_a_gap() {
+    let (gap, offer) = (Step::Wait(Reason::NonceGap), Step::Offer { trial: true });
+    for (was_sent, step) in [(true, offer), (false, gap)] {
+        let mut queue = held(&[1, 2]);
+        queue.iter_mut().take(1).filter(|_| was_sent).for_each(send);
+        let cancel = TxEip1559 { to: TxKind::Call(queue[0].from), nonce: 1, ..bidding(3000, 200) };
+        add(&mut queue, cancel, arrival()).unwrap();
+        assert_eq!(plan(&queue, 0, 0, Some(2), START_MS), [(1, step), (2, gap)]);
+        send(&mut queue[1]);
+        queue[1].delivery.taken = true;
+        assert_eq!(plan(&queue, 0, 0, None, START_MS), [(1, gap)]);
+    }
+}
+
+#[test]
 fn a_replacement_keeps_the_first_terms_and_hurries_only_if_it_must() {
     let later = Arrival { at_ms: START_MS + 180_000, head: head(115, 1000), ..arrival() };
     let cancel = TxEip1559 { to: TxKind::Call(held(&[0])[0].from), ..bidding(3000, 200) };
