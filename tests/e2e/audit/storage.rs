@@ -62,5 +62,6 @@ fn a_workload_says_which_keys_are_equal_and_what_a_missing_bound_costs() {
         wide.message.contains("`spent`") && wide.message.contains("about 19050 gas"),
         "{wide:?}"
     );
-    assert!(read(folder.path().join("src/Club.sol")).contains("_accountData[to].invited = true;"));
+    let fixed = read(folder.path().join("src/Club.sol"));
+    assert!(fixed.contains(" accountData[to].invited = true;"), "{fixed}");
 }
