@@ -173,13 +173,15 @@ fn halmos(source: &str) -> (Vec<Option<bool>>, f64) {
     ((0..PAIRS.len()).map(answer).collect(), ran.cpu_seconds - idle.cpu_seconds)
 }
 
-/// Audits each target with and without proofs, each time from an empty cache.
+/// Audits each target without proofs from an empty cache. What a rerun with proofs then takes, beyond
+/// one without, is what they add.
 fn survey(name: &str, targets: &[impl AsRef<Path>]) {
     let (mut counts, mut added, mut peak_mb) = (BTreeMap::<_, usize>::new(), Vec::new(), 0.0_f64);
     for target in targets.iter().map(AsRef::as_ref) {
-        let [with, without] =
-            [&[][..], &["--no-proof"]].map(|options| audit(target, project(&[]).path(), options));
-        added.push(100.0 * (with.cpu_seconds / without.cpu_seconds - 1.0));
+        let (cache, unproved) = (project(&[]), &["--no-proof"][..]);
+        let [cold, warm, with] =
+            [unproved, unproved, &[]].map(|options| audit(target, cache.path(), options));
+        added.push(100.0 * (with.cpu_seconds - warm.cpu_seconds) / cold.cpu_seconds);
         peak_mb = peak_mb.max(with.peak_mb);
         let report: Report = serde_json::from_str(&with.stdout).unwrap();
         let edits = report

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What one of the solver's units counts for.
-const SOLVER_WEIGHT: u64 = 6;
+const SOLVER_WEIGHT: u64 = 16;
 
 pub struct Context<'a> {
     pub terms: Terms,

@@ -9,7 +9,7 @@ use crate::{
     calldata::{self, Input, SHAPES},
     code::Contract,
     context::Context,
-    explore::{Explorer, Merging, Pair, partings},
+    explore::{Explorer, Join, Merging, Pair, partings},
     facts::Facts,
     failure::{Failure, Mismatch},
     machine::Machine,
@@ -17,9 +17,10 @@ use crate::{
 };
 
 /// In the units of [`Context::spent`]: for one way of proving an entry point, and for all of a proof.
-const ATTEMPT_LIMIT: u64 = 4_000_000;
-const PROOF_LIMIT: u64 = 24_000_000;
-const PARTING_LIMIT: u64 = 100_000;
+const ATTEMPT_LIMIT: u64 = 10_000_000;
+const PROOF_LIMIT: u64 = 40_000_000;
+const PARTING_LIMIT: u64 = 400_000;
+const MAX_AVOIDED: usize = 16;
 /// How many paths that may differ are kept for the solver to find calls for.
 const MAX_LEADS: usize = 3;
 
@@ -49,14 +50,14 @@ pub struct Shown {
     pub bounds: BTreeSet<Bound>,
     pub deployed: Vec<Pair>,
     has_succeeded: bool,
-    has_joined: bool,
+    blamed: Option<Join>,
 }
 
 pub struct Stuck {
     pub failure: Failure,
     /// Paths that lost nothing by merging, on which the sides may differ.
     pub leads: Vec<(Input, Mismatch)>,
-    has_joined: bool,
+    blamed: Option<Join>,
 }
 
 impl Entry {
@@ -103,31 +104,45 @@ impl Entry {
 
     pub fn prove(&self, context: &mut Context) -> Result<Shown, Stuck> {
         let any = [Input::any(&mut context.terms, self.selector())];
-        let mut general = self.attempt(context, &any, Merging::Everywhere);
-        match &general {
-            Ok(shown) if shown.has_joined && !shown.bounds.is_empty() => {
-                general = self.attempt(context, &any, Merging::InLoops).or(general)
-            }
-            Err(stuck) if stuck.has_joined && !matches!(stuck.failure, Failure::Budget) => {
-                general = self.attempt(context, &any, Merging::InLoops)
-            }
-            _ => {}
-        }
+        let general = self.generally(context, &any);
         let Err(general) = general else { return general };
         let types = self.types.as_ref().filter(|types| types.iter().any(calldata::is_dynamic));
-        let Some(types) = types else { return self.attempt(context, &any, Merging::Never) };
+        let Some(types) = types else { return self.attempt(context, &any, Merging::Never, &[]) };
         let shape = |shape| Input::well_formed(&mut context.terms, self.selector(), types, shape);
         let Some(inputs) = SHAPES.into_iter().map(shape).collect::<Option<Vec<_>>>() else {
             return Err(general);
         };
-        let mut shown = match self.attempt(context, &inputs, Merging::Never) {
+        let mut shown = match self.attempt(context, &inputs, Merging::Never, &[]) {
             Err(Stuck { failure: Failure::Budget, .. }) => {
-                self.attempt(context, &inputs, Merging::Everywhere)
+                self.attempt(context, &inputs, Merging::Everywhere, &[])
             }
             precise => precise,
         }?;
         shown.bounds.insert(Bound::Shapes);
         shown.unless_vacuous()
+    }
+
+    /// Where merging paths has lost something, it tries again without that merge, and in the end
+    /// without any.
+    fn generally(&self, context: &mut Context, inputs: &[Input]) -> Result<Shown, Stuck> {
+        let (mut avoided, mut bounded, limit) = (Vec::new(), None, context.spent() + ATTEMPT_LIMIT);
+        loop {
+            let result = self.attempt(context, inputs, Merging::Everywhere, &avoided);
+            let blamed = match &result {
+                Ok(shown) if shown.bounds.is_empty() => return result,
+                Err(Stuck { failure: Failure::Budget, .. }) => None,
+                Ok(Shown { blamed, .. }) | Err(Stuck { blamed, .. }) => *blamed,
+            };
+            let best = result.or_else(|stuck| bounded.take().ok_or(stuck));
+            match blamed {
+                None => return best,
+                Some(join) if avoided.len() < MAX_AVOIDED && context.spent() < limit => {
+                    avoided.push(join)
+                }
+                Some(_) => return self.attempt(context, inputs, Merging::InLoops, &[]).or(best),
+            }
+            bounded = best.ok();
+        }
     }
 
     /// By field if that works, and else by slot if no slot has moved.
@@ -136,14 +151,15 @@ impl Entry {
         context: &mut Context,
         inputs: &[Input],
         merging: Merging,
+        avoided: &[Join],
     ) -> Result<Shown, Stuck> {
         let assumed = context.assumptions.clone();
-        let mut result = self.explore(context, inputs, merging);
+        let mut result = self.explore(context, inputs, merging, avoided);
         if let Err(Stuck { failure: Failure::Layout(_) | Failure::Relation(_), .. }) = result
             && context.relation.is_identity
         {
             (context.is_raw, context.was_raw) = (true, true);
-            result = self.explore(context, inputs, merging);
+            result = self.explore(context, inputs, merging, avoided);
             context.is_raw = false;
         }
         result.and_then(Shown::unless_vacuous).inspect_err(|_| context.assumptions = assumed)
@@ -154,6 +170,7 @@ impl Entry {
         context: &mut Context,
         inputs: &[Input],
         merging: Merging,
+        avoided: &[Join],
     ) -> Result<Shown, Stuck> {
         let (mut shown, limit) =
             (Shown::default(), (context.spent() + ATTEMPT_LIMIT).min(PROOF_LIMIT));
@@ -162,8 +179,9 @@ impl Entry {
             context.input = input;
             for start in self.starts(context) {
                 let mut explorer = Explorer::new(context, &self.name, start, merging, limit);
+                explorer.avoided = avoided.to_vec();
                 while let Err(failure) = explorer.run() {
-                    shown.has_joined |= explorer.has_joined;
+                    shown.blamed = explorer.blamed.or(shown.blamed);
                     let known = leads.len();
                     if let (Failure::Mismatch(mismatch), Merging::Never) = (&failure, merging) {
                         leads.push((input, Mismatch::clone(mismatch)));
@@ -174,13 +192,13 @@ impl Entry {
                     }
                 }
                 shown.bounds.extend(explorer.is_cut.then_some(Bound::Trips));
-                shown.has_joined |= explorer.has_joined;
+                shown.blamed = explorer.blamed.or(shown.blamed);
                 shown.has_succeeded |= explorer.has_succeeded;
                 shown.deployed.append(&mut explorer.deployed);
             }
         }
-        let has_joined = shown.has_joined;
-        stuck.map_or(Ok(shown), |failure| Err(Stuck { failure, leads, has_joined }))
+        let blamed = shown.blamed;
+        stuck.map_or(Ok(shown), |failure| Err(Stuck { failure, leads, blamed }))
     }
 
     fn starts(&self, context: &mut Context) -> Vec<Pair> {
@@ -225,6 +243,6 @@ impl Shown {
 
 impl From<Failure> for Stuck {
     fn from(failure: Failure) -> Self {
-        Self { failure, leads: Vec::new(), has_joined: false }
+        Self { failure, leads: Vec::new(), blamed: None }
     }
 }

@@ -11,6 +11,9 @@ use crate::{
 /// Longer strings of bytes are not taken apart into words.
 const MAX_DATA_BYTES: usize = 64 << 10;
 
+/// Looking through this many writes counts as one unit of work.
+const WRITES_PER_UNIT: u64 = 8;
+
 #[derive(Clone, Default)]
 pub struct Memory {
     /// The oldest first.
@@ -41,7 +44,8 @@ impl Write {
 }
 
 impl Memory {
-    pub fn write(&mut self, terms: &Terms, write: Write) {
+    pub fn write(&mut self, terms: &mut Terms, write: Write) {
+        terms.work += self.writes.len() as u64 / WRITES_PER_UNIT;
         self.writes.retain(|old| (old.address, old.length) != (write.address, write.length));
         if terms.value(write.length) != Some(U256::ZERO) {
             self.writes.push(write);
@@ -61,6 +65,7 @@ impl Reader<'_> {
         if count == 0 {
             return ZERO;
         }
+        self.terms.work += writes.len() as u64 / WRITES_PER_UNIT;
         let (start, length) = (self.terms.small(address), self.terms.number(count));
         for (index, write) in writes.iter().enumerate().rev() {
             let (distance, size) = match (start, write.span(self.terms)) {

@@ -46,7 +46,13 @@ pub struct Pair {
     forks: Vec<Fork>,
     /// The side that last forked alone.
     leader: usize,
+    /// Where it was last merged with other paths. That stays once a side has then forked alone.
+    joined: Option<Join>,
+    is_in_step: bool,
 }
+
+/// The two places in the code at which paths were merged.
+pub type Join = [usize; 2];
 
 /// For one side or both: the place in the code, and the return addresses with their depths.
 type Place = Rc<[usize]>;
@@ -68,8 +74,11 @@ pub struct Explorer<'a, 'b> {
     limit: u64,
     waiting: Vec<Pair>,
     joins: HashMap<(Place, Vec<Term>), (usize, Summary)>,
-    /// Paths were merged that are not trips of a loop.
-    pub has_joined: bool,
+
+    /// No paths are merged here.
+    pub avoided: Vec<Join>,
+    /// The merge that may have lost what a path needed, when that path failed or was cut.
+    pub blamed: Option<Join>,
     /// A path was left because of [`TRIPS`].
     pub is_cut: bool,
     pub has_succeeded: bool,
@@ -79,7 +88,7 @@ pub struct Explorer<'a, 'b> {
 
 impl Pair {
     pub fn new(sides: [Machine; 2], facts: Facts) -> Self {
-        Self { sides, facts, forks: Vec::new(), leader: 1 }
+        Self { sides, facts, forks: Vec::new(), leader: 1, joined: None, is_in_step: true }
     }
 
     fn place(&self, sides: &[usize]) -> Place {
@@ -107,7 +116,7 @@ impl<'a, 'b> Explorer<'a, 'b> {
         merging: Merging,
         limit: u64,
     ) -> Self {
-        let (joins, has_joined, is_cut, has_succeeded, deployed) = Default::default();
+        let (joins, avoided, blamed, is_cut, has_succeeded, deployed) = Default::default();
         let (epoch, waiting) = (start.sides[0].storage.epoch, vec![start]);
         Self {
             context,
@@ -117,7 +126,8 @@ impl<'a, 'b> Explorer<'a, 'b> {
             limit,
             waiting,
             joins,
-            has_joined,
+            avoided,
+            blamed,
             is_cut,
             has_succeeded,
             deployed,
@@ -137,7 +147,7 @@ impl<'a, 'b> Explorer<'a, 'b> {
             match self.follow(&mut pair) {
                 Err(Failure::Unmodelled(_) | Failure::Layout(_) | Failure::Relation(_))
                     if self.is_impossible(&pair) => {}
-                result => result?,
+                result => result.inspect_err(|_| self.blamed = pair.joined)?,
             }
         }
         Ok(())
@@ -215,7 +225,7 @@ impl<'a, 'b> Explorer<'a, 'b> {
     }
 
     fn children(&mut self, pair: &Pair, test: Term) -> [Pair; 2] {
-        self.context.steps += FORK_COST + pair.facts.literals.len() as u64 / 4;
+        self.context.steps += FORK_COST + (pair.facts.literals.len() + pair.forks.len()) as u64;
         [false, true].map(|holds| {
             let mut child = pair.clone();
             child.facts.add(&mut self.context.terms, (test, holds));
@@ -227,7 +237,9 @@ impl<'a, 'b> Explorer<'a, 'b> {
     fn visit(&mut self, pair: &mut Pair, sides: &[usize]) -> bool {
         let place = pair.place(sides);
         if pair.visits(&place) > TRIPS {
-            self.is_cut = self.is_cut || !self.is_impossible(pair);
+            if !self.is_cut && !self.is_impossible(pair) {
+                (self.is_cut, self.blamed) = (true, pair.joined);
+            }
             return false;
         }
         pair.forks.push(Fork { place, trips: None });
@@ -235,7 +247,7 @@ impl<'a, 'b> Explorer<'a, 'b> {
     }
 
     fn fork_alone(&mut self, pair: &mut Pair, side: usize, test: Term) {
-        pair.leader = side;
+        (pair.leader, pair.is_in_step) = (side, pair.joined.is_none());
         if self.visit(pair, &[side]) {
             let children = self.children(pair, test);
             self.waiting.extend(children);
@@ -282,7 +294,8 @@ impl<'a, 'b> Explorer<'a, 'b> {
                 Outcome::Refused => Err(Failure::Budget),
             };
         }
-        if self.merging == Merging::Everywhere {
+        let pcs = pair.sides.each_ref().map(|side| side.pc);
+        if self.merging == Merging::Everywhere && !self.avoided.contains(&pcs) {
             let pointers = summary::pointers(&mut self.context.terms, &pair);
             let (count, join) = self.joins.entry((place.clone(), pointers)).or_default();
             *count += 1;
@@ -291,7 +304,10 @@ impl<'a, 'b> Explorer<'a, 'b> {
             } else if *count > PATHS_BEFORE_MERGING {
                 self.context.steps += SUMMARY_COST;
                 let outcome = join.add(self.context, &mut pair, false);
-                self.has_joined |= outcome != Outcome::Refused;
+
+                if outcome == Outcome::Widened && pair.is_in_step {
+                    pair.joined = Some(pcs);
+                }
                 if outcome == Outcome::Covered {
                     return Ok(None);
                 }

@@ -22,6 +22,8 @@ const PROOF_LIMIT: u64 = 1_500_000;
 /// What asking costs, beside z3's own count: at least, and for each term.
 const QUESTION_COST: u64 = 500;
 const TERM_COST: u64 = 20;
+/// What a guess costs for each literal.
+const GUESS_COST: u64 = 10;
 const MAX_TERMS: usize = 4_000;
 
 pub struct Solver<'a> {
@@ -84,10 +86,10 @@ impl<'a> Solver<'a> {
         if self.has_ruled_out(literals) {
             return true;
         }
-        let can_hold = self
-            .guessed
-            .entry(literals.to_vec())
-            .or_insert_with(|| guess::can_hold(terms, literals));
+        let can_hold = self.guessed.entry(literals.to_vec()).or_insert_with(|| {
+            self.spent += GUESS_COST * literals.len() as u64;
+            guess::can_hold(terms, literals)
+        });
         !*can_hold && self.rules_out(terms, literals)
     }
 

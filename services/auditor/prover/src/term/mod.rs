@@ -19,6 +19,9 @@ pub use sum::Linear;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Term(u32);
 
+/// It makes a limit on work a limit on memory too.
+const NEW_TERM_WORK: u64 = 24;
+
 pub const ZERO: Term = Term(0);
 pub const ONE: Term = Term(1);
 
@@ -230,6 +233,7 @@ impl Terms {
         if let Some(&term) = self.known.get(&node) {
             return term;
         }
+        self.work += NEW_TERM_WORK;
         let range = range::of(&node, &mut |child| self.range(child));
         let term = match range.single() {
             Some(value) if !matches!(node, Node::Constant(_)) => self.constant(value),

@@ -9,11 +9,10 @@ use gaswise_testkit::{shared, solidity::entries};
 
 use crate::{Z3, build_project, kind, prove};
 
-/// They differ in gas, or in what a proof says that it leaves out: the code's own bytes, storage that
-/// is not the contract's own, and STATICCALL. An audit's hazards stop them before any proof is tried.
-const OUTSIDE_A_PROOF: [&str; 6] = [
+/// They differ in gas, or in what a proof says that it leaves out: storage that is not the
+/// contract's own, and STATICCALL. An audit's hazards stop them before any proof is tried.
+const OUTSIDE_A_PROOF: [&str; 5] = [
     "clone-template-flag",
-    "hard-coded-init-code-hash",
     "staticcall-zero-trips",
     "stipend-hoisted-read",
     "upgraded-treasury",
