@@ -7,7 +7,7 @@ use super::{
     calls::{Entry, place_of},
     change::Change,
 };
-use crate::ast::{Assembly, Location, Mutability, Node, Word};
+use crate::ast::{Assembly, Kind, Location, Mutability, Node, Word};
 
 pub fn hazard<'p>(change: &Change<'p>, entry: &Entry<'p>) -> Option<Hazard> {
     let rebuilt = change.settings_differ().then_some(entry.contract);
@@ -33,6 +33,10 @@ fn in_contact<'p>(change: &Change<'p>, entry: &Entry<'p>, open: &[Node<'p>]) -> 
             old.text() != new.text()
                 && old.with_callees().into_iter().flat_map(Node::subtree).any(is_contact)
         }
+        Some(_) if old.is(Kind::Struct) => entry
+            .code()
+            .flat_map(Node::subtree)
+            .any(|node| is_contact(node) && node.has_nested_references()),
         // Construction keeps immutables in memory.
         Some(new) => entry.function.is_none() && new.mutability() == Mutability::Immutable,
         None => false,

@@ -40,6 +40,7 @@ fn merge<'p>(program: &'p Program, first: Node<'p>) -> Option<Draft<'p>> {
     let can_move_up = |statement: &Node| {
         statement.declared().is_some_and(|variable| {
             variable.initial_value().is_none_or(Node::is_compile_time)
+                && program.failures(*statement).is_empty()
                 && !first.file().mentions(first.span(), variable.name())
         })
     };

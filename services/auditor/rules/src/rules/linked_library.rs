@@ -15,7 +15,7 @@ rule! {
     /// ```
     ///
     /// Not reported if the function could tell the difference: by writing to memory that it is handed, by
-    /// `msg.data`, or in assembly. A library with no public function left is no longer deployed or linked,
+    /// `msg.data`, or in assembly; nor if the project takes the library's address. A library with no public function left is no longer deployed or linked,
     /// so take it out of the deployment script.
     "linked-library", "4.1"
 }
@@ -35,6 +35,13 @@ fn make_internal<'p>(program: &'p Program, function: Node<'p>) -> Option<Draft<'
     let is_linked = |name: &Node| name.ty().function_kind() != "internal";
     let mut uses = function.references().filter(is_linked).peekable();
     uses.peek()?;
+    // With the library's address, code can call the function by its selector.
+    let is_address = |name: Node| {
+        name.wrapped().parent().is_some_and(|p| p.converted().is_some() || name.is(Kind::Assembly))
+    };
+    if function.contract()?.references().any(is_address) {
+        return None;
+    }
     if !uses.all(|name| is_plain_call(program, name)) || !ignores_its_frame(program, function) {
         return None;
     }

@@ -135,3 +135,16 @@ contract Pays {
         }
     }
 }
+
+// A narrower field, which assembly writes through a number: memory-layout
+contract Poked {
+    struct S { address o; <<<uint256===uint8>>> n; }
+    S s;
+    function f(uint256 v) external {
+        uint256 p;
+        assembly { p := mload(64) }
+        S memory m = S(msg.sender, 1);
+        assembly { mstore(add(p, 32), v) }
+        s = m;
+    }
+}
