@@ -2,7 +2,8 @@
 
 use std::io;
 
-use gaswise_engine::{LineGas, Profile};
+use gaswise_engine::Profile;
+use gaswise_schemas::profile::LineGas;
 
 use crate::{
     Style,
