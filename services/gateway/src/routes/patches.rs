@@ -18,7 +18,7 @@ use crate::{Gateway, error::ApiError};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PatchQuery {
-    /// The side effects that are accepted, with commas between them: layout, settings, tradeoff, model.
+    /// The side effects that are accepted, with commas between them: layout, settings, tradeoff, model, vendored.
     allow: Option<String>,
 }
 
