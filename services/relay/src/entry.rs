@@ -20,6 +20,8 @@ pub struct Terms {
     pub received_at_ms: u64,
     /// The first block after that: savings are counted against it.
     pub first_block: u64,
+    /// What was signed then, and so would have been paid in that block.
+    pub first_fees: Fees,
     pub deadline_ms: u64,
     pub patience: Patience,
 }

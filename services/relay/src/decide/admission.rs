@@ -121,6 +121,7 @@ pub fn admit(
     let asked = Terms {
         received_at_ms: arrival.at_ms,
         first_block: arrival.head.number + 1,
+        first_fees: fees,
         deadline_ms,
         patience: request.question.patience(),
     };

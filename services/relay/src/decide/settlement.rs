@@ -27,15 +27,18 @@ pub struct Receipt {
     pub first_base_fee: Wei,
 }
 
-fn bill(fees: Fees, receipt: &Receipt) -> Bill {
-    let price_at = |base_fee: Wei| base_fee.0.saturating_add(fees.tip.0).min(fees.max.0);
-    let price = receipt.price.map_or(price_at(receipt.block.base_fee), |price| price.0);
+fn bill(entry: &Entry, receipt: &Receipt) -> Bill {
+    let (fees, first_fees) = (entry.fees, entry.terms.first_fees);
+    let price_at =
+        |fees: Fees, base_fee: Wei| base_fee.0.saturating_add(fees.tip.0).min(fees.max.0);
+    let as_sent = price_at(fees, receipt.block.base_fee);
+    let price = receipt.price.map_or(as_sent, |price| price.0);
     let fee = |price: u128| price.saturating_mul(receipt.gas_used.into());
     // Some chains charge no tip, so both prices come from the signed fees and not from the receipt.
-    let (at_once, as_sent) = (price_at(receipt.first_base_fee), price_at(receipt.block.base_fee));
+    let at_once = price_at(first_fees, receipt.first_base_fee);
     let saved = fee(at_once).checked_signed_diff(fee(as_sent)).unwrap_or(0);
     // One that the first block could not have taken would have waited without the relay too.
-    let could_go_at_once = receipt.first_base_fee <= fees.max;
+    let could_go_at_once = receipt.first_base_fee <= first_fees.max;
     Bill {
         paid: Wei(fee(price).saturating_add(receipt.l1_fee.0)),
         saved: SignedWei(if could_go_at_once { saved } else { 0 }),
@@ -54,7 +57,7 @@ pub fn include(rivals: &mut [Entry], receipt: &Receipt, now_ms: u64) {
             block_hash: receipt.block.hash,
             at_ms: receipt.built_at_ms.max(earliest_ms).min(now_ms),
             winner: Some(receipt.hash),
-            bill: has_won.then(|| bill(entry.fees, receipt)),
+            bill: has_won.then(|| bill(entry, receipt)),
         });
         entry.obstacle = None;
         if has_won && entry.phase == Phase::Held {

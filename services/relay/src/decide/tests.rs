@@ -364,6 +364,17 @@ fn receipt(entry: &Entry, first_base_fee: u128, base_fee: u128) -> Receipt {
 }
 
 #[test]
+fn a_replacements_saving_is_against_the_fees_that_were_signed_first() {
+    for (max, tip, saved) in [(1400, 100, 0), (2100, 40, 4400)] {
+        let mut queue = held(&[0]);
+        queue[0].terms.first_fees = crate::entry::Fees { max: Wei(max), tip: Wei(tip) };
+        let receipt = receipt(&queue[0], 1500, 1000);
+        include(&mut queue, &receipt, DEADLINE_MS);
+        assert_eq!(queue[0].status(None, DEADLINE_MS).saved_wei, Some(SignedWei(saved)));
+    }
+}
+
+#[test]
 fn a_saving_is_against_the_first_block_and_never_more_than_could_have_been_paid() {
     for (first, included, paid, saved) in [
         (1000, 900, 10_007, 1000),
