@@ -78,7 +78,7 @@ pub fn prove(task: &Task, z3: &Z3) -> Verdict {
     };
     if let Some(library) = changed_library(task) {
         return Verdict::unknown(format!(
-            "the linked library {} changes, which is not modelled",
+            "the linked library {} may change, which is not modelled",
             library.name
         ));
     }
@@ -134,14 +134,13 @@ pub fn prove(task: &Task, z3: &Z3) -> Verdict {
     }
 }
 
-/// A library whose code is not the same on both sides, among those that the contract leads to.
+/// A library whose code is not known to be the same on both sides, among those that the contract leads to.
 fn changed_library(task: &Task) -> Option<ContractId> {
     let (mut seen, mut waiting) = (BTreeSet::new(), vec![task.contract.clone()]);
     while let Some(id) = waiting.pop() {
         let [old, new] = [task.original, task.rewrite].map(|build| Contract::new(build, &id));
-        if id != *task.contract
-            && old.as_ref().map(|one| &one.runtime) != new.as_ref().map(|one| &one.runtime)
-        {
+        let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(a, b)| a.runtime == b.runtime);
+        if id != *task.contract && !is_same {
             return Some(id);
         }
         let links = old.iter().flat_map(|one| &one.artifact.creation).flat_map(|code| code.links());
@@ -217,9 +216,11 @@ impl Pass {
             }
             detail += if index == 0 { ", but " } else { ", and " };
             detail += &match bound {
-                Bound::Trips => format!("for loops only up to {TRIPS} trips in {names}"),
+                Bound::Trips => format!(
+                    "for loops only up to {TRIPS} trips in {names} (an inner loop's trips add up)"
+                ),
                 Bound::Shapes => format!(
-                    "only for well-formed arguments of five shapes (arrays of up to 3 items, bytes of up to 33) in {names}"
+                    "only for well-formed arguments of five shapes (arrays of 0, 1, 2, 1 and 2, or 3 items, with bytes of length 0, 1, 32, 33 or 3 respectively) in {names}"
                 ),
             };
         }

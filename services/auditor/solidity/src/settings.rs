@@ -162,14 +162,6 @@ impl Settings {
         }
         self.metadata.append_cbor.take_if(|_| before(8, 18));
     }
-
-    /// For builds that are compared: libraries stay unlinked, and the code holds no hash of the
-    /// source, which would make every two builds differ.
-    pub fn strip_addresses_and_hash(&mut self, version: &Version) {
-        self.libraries.clear();
-        self.metadata.use_literal_content = None;
-        self.metadata.bytecode_hash = (version.minor >= 6).then_some(BytecodeHash::None);
-    }
 }
 
 fn parse<T: DeserializeOwned>(key: &str, value: Value) -> Result<T, InputError> {

@@ -232,6 +232,10 @@ impl<'a> Relation<'a> {
         let changed =
             || Failure::Relation(format!("{name} is stored in a way that is not modelled"));
         let (own, partner) = (old.locate(&path).ok_or_else(changed)?, there_and_back(0, &path));
+        // It is not gone, and code that is the same on both sides writes it unseen.
+        if self.is_identity && partner.is_none() {
+            return Err(Failure::Layout(format!("knows {name} by another name")));
+        }
         let (ty, size) = (&old.types[own.ty], own.cell.size);
         let new_size = partner.as_ref().map_or(size, |partner| partner.cell.size);
         let is_packed = matches!(path.keys.last(), Some(Key::Index(_))) && size.min(new_size) <= 16;

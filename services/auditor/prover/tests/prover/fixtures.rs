@@ -61,6 +61,34 @@ fn calls_reentry_logs_and_locks() {
     judge("Escrow", json!({"optimizer": {"enabled": true}, "evmVersion": "cancun"}));
 }
 
+/// The verdicts on `Main` as it is, and with these replacements.
+fn edited(source: &str, edits: &[(&str, &str)], settings: Value) -> [&'static str; 2] {
+    let source = format!("pragma solidity 0.8.30; {source}");
+    let rewrite = edits.iter().fold(source.clone(), |text, (old, new)| text.replace(old, new));
+    let [original, rewrite] = [source, rewrite].map(|text| build(&text, settings.clone()));
+    let main = ContractId::new(FILE, "Main");
+    [&original, &rewrite].map(|other| kind(&prove([&original, other], &main, &[], &Z3)))
+}
+
+#[test]
+fn a_renamed_member_is_not_taken_for_zero() {
+    let source = "contract Main { struct S { uint256 fee; uint256 cap; } S s;
+        function set(uint256 v) external { s.fee = v; }
+        function quote(uint256 x) external view returns (uint256) { if (s.fee == 77) return 0; return x; } }";
+    let edits = [("if (s.fee == 77) return 0;", ""), ("fee", "rate")];
+    assert!(matches!(edited(source, &edits, optimized()), ["proved", "differs" | "unknown"]));
+}
+
+#[test]
+fn a_changed_library_is_noticed_by_either_code_generator() {
+    let source = "library L { function next(uint256 x) public pure returns (uint256) { return x | 1; } }
+        contract Main { function f(uint256 x) external pure returns (uint256) { return L.next(x); } }";
+    for via_ir in [false, true] {
+        let settings = json!({"optimizer": {"enabled": true}, "viaIR": via_ir});
+        assert_eq!(edited(source, &[("x | 1", "x | 3")], settings)[1], "unknown");
+    }
+}
+
 #[test]
 fn no_wrong_rewrite_of_the_verifiers_is_proved_and_no_right_one_is_refuted() {
     let folder = gaswise_testkit::root().join("services/auditor/verifier/tests/fixtures");
