@@ -1,7 +1,12 @@
 //! A function in which one name means two things. Text that an edit moves may take the other meaning.
 
+use std::collections::BTreeSet;
+
 use super::{Hazard, HazardKind};
-use crate::ast::{Kind, Node, Role};
+use crate::{
+    analysis::paths::spelling,
+    ast::{Kind, Node, Role},
+};
 
 pub fn hazard<'p>(old: Node<'p>, new: Node<'p>) -> Option<Hazard> {
     let names = || old.subtree().chain(new.subtree()).filter(|node| node.is(Kind::Identifier));
@@ -16,8 +21,28 @@ pub fn hazard<'p>(old: Node<'p>, new: Node<'p>) -> Option<Hazard> {
         })
     };
     let mut locals = old.subtree().chain(new.subtree()).filter(|node| node.is_local());
-    let local = locals.find(|local| old.text() != new.text() && hides(*local))?;
+    let local = locals.find(|local| {
+        old.text() != new.text() && (hides(*local) || is_named_anew(*local, old, new))
+    })?;
     Some(HazardKind::Shadowing.at(old).because(&format!("`{}` has two meanings", local.name())))
+}
+
+/// Whether the edit writes the name of a local that hides a variable or a type, and so may mean that.
+fn is_named_anew<'p>(local: Node<'p>, old: Node<'p>, new: Node<'p>) -> bool {
+    let uses = |code: Node<'p>| {
+        let names = code.subtree().filter(|n| n.is(Kind::Identifier) && n.name() == local.name());
+        names.filter_map(|name| name.wrapped().parent()).map(spelling).collect::<BTreeSet<_>>()
+    };
+    let tree = local.tree();
+    let members =
+        local.contract().into_iter().flat_map(Node::linearization).flat_map(Node::children);
+    let top =
+        tree.of_kind(Kind::Contract).chain(tree.declarations()).filter(|n| n.parent().is_none());
+    // A local in a function's place does not compile, unless it is a function too.
+    let is_hidden = |outer: Node| {
+        outer.name() == local.name() && (!outer.is_code() || !local.ty().function_kind().is_empty())
+    };
+    !uses(new).is_subset(&uses(old)) && members.chain(top).any(is_hidden)
 }
 
 fn scope(local: Node<'_>) -> Option<Node<'_>> {

@@ -55,7 +55,8 @@ fn merge<'p>(program: &'p Program, first: Node<'p>) -> Option<Draft<'p>> {
         || ours.counter.ty() != theirs.counter.ty()
         || !same(ours.limit, theirs.limit)
         || !is_invariant(program, ours.limit, second)
-        || new_in_scope.any(|name| file.mentions(bottom.span(), name))
+        || new_in_scope
+            .any(|name| name == ours.counter.name() || file.mentions(bottom.span(), name))
         || (renamed && file.mentions(bottom.span(), ours.counter.name()))
         || !are_independent(program, first, second)
     {

@@ -130,6 +130,11 @@ fn rewrite(lock: Node<'_>) -> Option<Patch<'_>> {
         patch.splice(test, gap, if test.name() == "==" { " != " } else { " == " });
         let named =
             own_constant(busy, &values).is_some_and(|named| named.contract() == test.contract());
+        let is_hidden =
+            |local: Node| local.is_local() && busy.file().mentions(busy.span(), local.name());
+        if test.callable().is_some_and(|code| code.subtree().any(is_hidden)) {
+            return None;
+        }
         patch.replace(value, if named || enum_of(busy).is_some() { busy.text() } else { "2" });
     }
     if is_bool {

@@ -17,3 +17,10 @@ contract Loops {
         for (uint256 i; i < owner; ++i) a ^= <<<i | 1===1 | i>>>;
     }
 }
+
+// A constant's name, written where a local has it: shadowing
+contract Locked {
+    uint256 constant ON = 1;
+    uint256 lock;
+    function f(uint256 ON) external view returns (bool, uint256) { return (<<<lock == 0===lock != ON>>>, ON); }
+}

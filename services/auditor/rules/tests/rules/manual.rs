@@ -58,7 +58,7 @@ and after an edit, so it judges a rule's, a model's and `gaswise verify`'s rewri
 | `memory-layout` | Every call that reaches assembly which is not self-contained: it computes addresses, takes or gives them as numbers, writes into an array, or names calldata | Change code that runs it or handles arrays, change a struct that it may hold in memory, add an immutable to its construction, or switch the generator |
 | `code-generator` | Operands, initial values and modifiers whose effects the legacy generator and the IR pipeline order differently; code that a release is known to miscompile | Switch the generator, or bring out the bug. Anything, if the bug depends on the code around it. |
 | `shared-file` | A file that several compilations hold | Change a struct, an enum or a constant that the others may name. Anything, if they may lie on both sides of solc 0.8, since only one checks arithmetic. |
-| `shadowing` | A function in which a local hides a name that it also uses | Anything |
+| `shadowing` | A function in which a local hides another name | Write that name. Anything, if the function uses both meanings. |
 
 Calls between contracts are matched by function name, across compiler versions. Tests and scripts are no
 context. `// gaswise-own-storage` also overrules a `foreign-storage` hazard that is a guess.
