@@ -68,10 +68,11 @@ fn sarif_is_valid_with_paths_from_the_repository_even_when_partial() {
         ("packages/my core/src/Meter.sol", METER),
     ]);
     let target = folder.path().join("packages/my core");
+    // It comes first, since the evidence of a whole audit would complete it.
+    let partial: Value = audit(&target, &["--format=sarif", "--budget=0s"]).exits(2).json();
     let mut whole: Value = audit(&target, &["--format=sarif", "--rule=1.2"]).exits(0).json();
     let place = &whole["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "packages/my%20core/src/Meter.sol");
-    let partial: Value = audit(&target, &["--format=sarif", "--budget=0s"]).exits(2).json();
     let invocation = &partial["runs"][0]["invocations"][0];
     assert_eq!(invocation["executionSuccessful"], true);
     assert_eq!(invocation["toolExecutionNotifications"][0]["level"], "warning");

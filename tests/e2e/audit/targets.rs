@@ -1,7 +1,7 @@
 //! Every kind of target.
 
 use gaswise_compiler::{SolcConfig, SolcSource};
-use gaswise_engine::{Fixing, Options, Solc};
+use gaswise_engine::{Fixing, Options, Solc, Z3, Z3Config};
 use gaswise_schemas::{
     job::SourceBundle,
     report::{CodeMatch, Report, Status},
@@ -166,13 +166,9 @@ fn the_pipeline_and_the_command_line_give_one_report() {
     let audit = |bundle: Value| {
         let bundle: SourceBundle = serde_json::from_value(bundle).unwrap();
         let project = gaswise_engine::Project::from_bundle(&bundle).unwrap();
-        gaswise_engine::audit(
-            project,
-            &solc,
-            &Options { threads: 1, fixing: Fixing::Patch, ..Options::default() },
-        )
-        .unwrap()
-        .report
+        let prover = Some(Z3::new(Z3Config::at(gaswise_testkit::tool("z3"))).into());
+        let options = Options { threads: 1, fixing: Fixing::Patch, prover, ..Options::default() };
+        gaswise_engine::audit(project, &solc, &options).unwrap().report
     };
     assert_eq!(audit(json!({"input": input})), report(folder.path().join("input.json"), &[]));
 

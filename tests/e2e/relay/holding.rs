@@ -50,7 +50,8 @@ fn on_either_bus_it_waits_out_a_high_fee_and_keeps_cap_and_deadline_when_the_adv
         let cap = 40.0 * (1.0 + advice["max_fee_rise_pct"].as_f64().unwrap() / 100.0) + 1.0;
         let max_fee_per_gas = cap as u128 * GWEI;
         let capped = relay.wallet(1).sign(TxEip1559 { max_fee_per_gas, ..payment(0) });
-        assert_eq!(relay.hold(&capped, "10m")["state"], "held");
+        let status = relay.hold(&capped, "10m");
+        assert_eq!(status["state"], "held", "{status} on {advice}");
         relay.anvil.mine_at(45 * GWEI as u64);
         let status = relay.mine_in(capped.hash);
         assert_eq!(status["reason_code"], "fee-cap");

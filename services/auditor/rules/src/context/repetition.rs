@@ -73,11 +73,15 @@ fn deepens_stack<'p>(old: Node<'p>, new: Node<'p>) -> bool {
         Kind::Modifier => old.references().filter_map(Node::callable).any(recurses),
         _ => rounds(new) > 0 && recurses(old),
     };
-    let reaches_recursion = |code| in_same_frame(vec![code]).into_iter().any(recurses);
+    let recursions = |code| in_same_frame(vec![code]).into_iter().filter(|f| recurses(*f)).count();
+    // Frames above and below a recursion share its stack, and so decide how deep it can go.
+    let shares_stack =
+        || in_round() || recursions(new) > 0 || old.with_callers().into_iter().any(recurses);
+    let frames = |code| in_same_frame(vec![code]).len();
     rounds(new) > rounds(old)
-        || (reaches_recursion(new) && !reaches_recursion(old))
+        || recursions(new) > recursions(old)
         || (recurses(new) && !recurses(old))
-        || (frame(new) > frame(old) && in_round())
+        || ((frame(new) > frame(old) || frames(new) > frames(old)) && shares_stack())
 }
 
 fn grows_memory(old: Node, new: Node) -> bool {

@@ -32,15 +32,16 @@ pub fn hazard<'p>(called: &Names, change: &Change<'p>, entry: &Entry<'p>) -> Opt
     let answers = function.child(Role::Result).is_some() || function.name() == "fallback";
     let for_result = format!("any contract may call `{}` that way for its result", entry.name);
     let why = called.why(&entry.name).or(answers.then_some(&for_result))?;
-    // Where the project asks for this very function, it may also rely on the call's failing.
+    // Where the project asks for this very function, it may also rely on how the call fails.
     let is_probed = called.why_named(&entry.name).is_some();
     let (before, after) = (change.before, change.after);
     let (edited, _) = change.among(entry.code()).find(|&(old, new)| {
         new.filter(|_| old.is_code()).is_some_and(|new| {
+            let is_rewritten = old.text() != new.text();
             let (old, mut new) = (writes(before, old), writes(after, new));
             new.retain(|write| !only_if_it_differs(write.node));
             (adds_write(&old, &new) && !before.always_writes(function))
-                || (is_probed && adds_write(&new, &old))
+                || (is_probed && is_rewritten && !old.is_empty())
         })
     })?;
     Some(HazardKind::StaticCall.at(edited).because(why))

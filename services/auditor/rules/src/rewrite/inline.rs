@@ -133,7 +133,7 @@ pub fn render<'p>(code: Node<'p>, bindings: &Bindings<'p>, replace: Replacer<'_,
         return text;
     }
     if let Some(argument) = argument_for(code, bindings).filter(|_| code.is(Kind::Identifier)) {
-        return render(argument, &[], replace);
+        return grouped(render(argument, &[], replace), argument, code);
     }
     let (source, span) = (&code.file().text, code.span());
     let (mut text, mut done) = (String::new(), span.start);
@@ -166,12 +166,22 @@ pub fn grouped(text: String, value: Node, site: Node) -> String {
         Kind::Binary if matches!(parent.name(), "&&" | "||") => !compares,
         Kind::Conditional if compares => false,
         Kind::Binary | Kind::Unary | Kind::Conditional => true,
-        Kind::Member | Kind::Index => site.role() == Role::Inner,
+        Kind::Member | Kind::Index | Kind::Slice | Kind::Call => site.role() == Role::Inner,
         _ => false,
     });
-    let is_operation = matches!(value.kind(), Kind::Binary | Kind::Unary | Kind::Conditional);
-    let is_name = text.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if is_operand && is_operation && !is_name { format!("({text})") } else { text }
+    if is_operand && !is_primary(&text) { format!("({text})") } else { text }
+}
+
+/// Whether no operator stands outside brackets. The text decides, since a call may have been written out.
+fn is_primary(text: &str) -> bool {
+    let mut depth = 0;
+    !text.contains(['"', '\''])
+        && !text.contains("/*")
+        && !text.contains("//")
+        && text.chars().all(|c| {
+            depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));
+            depth > 0 || c.is_alphanumeric() || "_$.)]".contains(c)
+        })
 }
 
 /// Code on one line, unless a comment or a string may need its line end.

@@ -76,3 +76,7 @@ contract Mixes {
     bytes32 <<<===constant>>> salt = keccak256(abi.encode("a", "b"));
     function f(uint256 n) external view returns (bytes32 x) { for (uint256 i; i < n; ++i) x = (x >> 1) ^ salt; }
 }
+
+// A library's recursion that joins its caller's: recursion
+library L { function down(uint256 n) <<<public===internal>>> pure returns (uint256) { return n == 0 ? 0 : 1 + down(n - 1); } }
+contract Deep { function r(uint256 n, uint256 m) public pure returns (uint256) { return n == 0 ? L.down(m) : 1 + r(n - 1, m); } }

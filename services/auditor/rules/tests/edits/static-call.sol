@@ -69,3 +69,10 @@ contract Sums {
         return n;
     }
 }
+
+// A write that failed before a check did: static-call
+contract Probed {
+    uint256 x;
+    function f(uint256 a) external { <<<x = 7;===>>> require(a != 8, "no"); x = a; }
+    function why(uint256 a) external view returns (bytes memory r) { (, r) = address(this).staticcall(abi.encodeCall(this.f, (a))); }
+}

@@ -43,9 +43,9 @@ and after an edit, so it judges a rule's, a model's and `gaswise verify`'s rewri
 | Hazard | Where it applies | What an edit may not do there |
 |---|---|---|
 | `gas-budget` | `receive`, `fallback`, hooks (well-known ones, names like `on…` or `…Callback`, functions that answer with a selector), callees of a gas limit, callers that keep only a reserve, and all that they call | Make any path cost more, part variables that share a slot, stop warming a slot that it reads, or optimise less |
-| `static-call` | A function that does not always write, and has a result or is called statically | Add a write to a path that had none; or drop one, if the project calls that function statically |
+| `static-call` | A function that does not always write, and has a result or is called statically | Add a write to a path that had none; or change code that writes, if the project calls that function statically |
 | `foreign-storage` | Contracts that look upgradeable, libraries, and all that a `delegatecall` or a clone factory of the project may mean. For `this`, also contracts with no state. | Move storage, change an initial value, stop asking `this`, or drop a check that only the contract's own writes make needless |
-| `recursion` | A function on a cycle of calls | Add a local, or turn an external call into an internal one |
+| `recursion` | A function on a cycle of calls, or on the same stack as one | Add a local, or turn an external call into an internal one |
 | `memory-growth` | A loop or a recursion, and all that it calls | Allocate in more places |
 | `termination` | A recursion, or a loop that does not count up to a limit | Drop it, skip it, or add a way out |
 | `dirty-bits` | A value narrower than a word, on its way to assembly | Change where its high bits come from |
