@@ -39,21 +39,20 @@ pub fn all(snapshot: &Snapshot, candidates: &mut Candidates, wanted: impl Fn(&Ex
     });
 }
 
-/// Leaves out the later edits while the prover tells them apart from the original together, though
-/// it has shown each alone, or while a proof that is required is missing.
+/// Leaves the later edits for another round, until those that were shown alone are shown together too.
 pub fn together(snapshot: &Snapshot, candidates: &Candidates, chosen: &mut Vec<CandidateId>) {
     let options = snapshot.run.options;
     let Some(z3) = options.prover.as_deref() else { return };
-    while chosen.len() > 1 {
-        let all = Vec::from_iter(chosen.iter().map(|&id| &candidates[id].candidate));
-        let is_shown = |&id: &CandidateId| {
-            candidates[id].proof().is_some_and(|proof| proof.result != ProofResult::Unknown)
+    let is_shown = |one: &&Examined| one.proof().is_some_and(|p| p.result != ProofResult::Unknown);
+    loop {
+        let shown = chosen.iter().map(|&id| &candidates[id]).filter(is_shown);
+        let shown = Vec::from_iter(shown.map(|one| &one.candidate));
+        let holds = || match edits(snapshot, z3, &shown).proof.result {
+            ProofResult::Proved => true,
+            ProofResult::Bounded => !options.require_proof,
+            ProofResult::Unknown => false,
         };
-        let fails = |verdict: Verdict| match options.require_proof {
-            true => verdict.proof.result != ProofResult::Proved,
-            false => verdict.difference.is_some() || verdict.doubt.is_some(),
-        };
-        if !chosen.iter().all(is_shown) || !fails(edits(snapshot, z3, &all)) {
+        if shown.len() < 2 || holds() {
             return;
         }
         chosen.truncate(chosen.len() / 2);

@@ -73,7 +73,10 @@ pub fn arithmetic_of(function: Node<'_>, depth: usize) -> Option<(&'static str, 
         && call.is(Kind::Call)
     {
         let passed: Vec<_> = call.arguments().into_iter().map(|a| shape(a, function)).collect();
-        let as_given = passed.starts_with(&["a".into(), "b".into()])
+        // Names, or a value before the dot, bind the arguments to other parameters.
+        let as_given = !call.is_irregular()
+            && call.bindings()?.len() == passed.len()
+            && passed.starts_with(&["a".into(), "b".into()])
             && call.arguments()[2..].iter().all(|m| m.is(Kind::Literal));
         return arithmetic_of(call.callee().filter(|_| as_given)?, depth + 1);
     }

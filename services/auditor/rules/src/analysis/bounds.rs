@@ -72,8 +72,9 @@ fn evaluate(expression: Node, budget: &mut u32) -> Option<U256> {
     } else {
         let (a, b) = node.operands().filter(|_| node.is(Kind::Binary))?;
         let exactly = |value| Bounds { low: value, high: value };
-        let result =
-            exactly(evaluate(a, budget)?).apply(node.name(), exactly(evaluate(b, budget)?))?;
+        let (a, b) = (evaluate(a, budget)?, evaluate(b, budget)?);
+        let fails = b.is_zero() && matches!(node.name(), "/" | "%");
+        let result = exactly(a).apply(node.name(), exactly(b)).filter(|_| !fails)?;
         (result.low == result.high).then_some(result.low)?
     };
     let fits = match node.ty() {

@@ -80,12 +80,17 @@ impl Program {
         facts.whole_program = whole_program;
         let most = facts.bounds(counting.limit)?.high;
         // A counter that wraps around starts over.
-        let is_step = |step: Node| {
-            step.update().is_some_and(|u| u.target.variable() == Some(counting.counter))
-        };
         (most <= counting.counter.ty().max()?
-            || self.checked_operations(node.repeated_by()?).any(is_step))
+            || self.has_checked_step(node.repeated_by()?, counting.counter))
         .then_some(most)
+    }
+
+    /// Whether a loop's counter fails rather than wraps around.
+    pub(crate) fn has_checked_step<'p>(&'p self, of: Node<'p>, counter: Node<'p>) -> bool {
+        self.checked_operations(of).any(|step| {
+            step.repeated_by() == Some(of)
+                && step.update().is_some_and(|u| u.target.variable() == Some(counter))
+        })
     }
 
     /// The most that a local can be after this update, if it is its only one and counts the trips
@@ -199,7 +204,9 @@ impl Program {
                 None => length_at(writer, writer.inner()?.inner()?)?
                     .checked_add(U256::ONE)
                     .or_else(|| {
-                        let once = writer.callable()?.is_constructor()
+                        let once = super::construction::plain_constructor_body(writer.contract()?)?
+                            .contains(writer)
+                            && writer.repeated_by()?.body()?.contains(writer)
                             && writer.repeated_by()?.repeated_by().is_none()
                             && growers().count() == 1;
                         self.most_trips(writer, false).filter(|_| once)

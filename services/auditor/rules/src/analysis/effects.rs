@@ -230,12 +230,15 @@ impl Program {
     /// Like `may_read`, but nothing can call back into a contract that has no code yet. Unseen code
     /// of its own shows by the mark `Halts`.
     pub(crate) fn may_read_at_deployment(&self, effects: &Effects, place: &Place) -> bool {
-        effects.has(Mark::Halts) || self.names_in_read(effects, place)
+        effects.has(Mark::Halts)
+            || effects.reads.iter().any(|&read| self.is_computed(read))
+            || self.names_in_read(effects, place)
     }
 
     /// The same for writes.
     pub(crate) fn may_write_at_deployment(&self, effects: &Effects, place: &Place) -> bool {
         effects.marks.any(&[Mark::RawStorage, Mark::Delegates, Mark::Halts])
+            || effects.writes.iter().any(|&written| self.is_computed(written))
             || self.names_in_write(effects, place)
     }
 

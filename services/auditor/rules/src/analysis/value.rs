@@ -1,12 +1,13 @@
 //! When two expressions have the same value.
 
 use super::{
+    bounds::constant,
     effects::{Effects, Mark},
     steps::Action,
 };
 use crate::{
     Program,
-    ast::{Kind, Location, Node, Type},
+    ast::{Kind, Location, Mutability, Node, Type},
 };
 
 /// A modifier's parameters, each with the argument that it was given.
@@ -25,6 +26,10 @@ pub fn bound_key(expression: Node, bindings: &Bindings) -> Option<String> {
     if let Some(declaration) = node.variable().or(node.is(Kind::Variable).then_some(node)) {
         return match bindings.iter().find(|(_, parameter)| parameter.id == declaration.id) {
             Some((argument, _)) => key(*argument),
+            // A constant is worked out where it is used, and may wrap there instead of failing.
+            None if may_wrap(declaration) && node.in_unchecked() => {
+                Some(format!("#{} unchecked", declaration.id))
+            }
             None => Some(format!("#{}", declaration.id)),
         };
     }
@@ -53,6 +58,11 @@ pub fn bound_key(expression: Node, bindings: &Bindings) -> Option<String> {
     };
     let parts: Option<Vec<_>> = node.children().map(|part| bound_key(part, bindings)).collect();
     Some(format!("{head}({})", parts?.join(",")))
+}
+
+fn may_wrap(variable: Node) -> bool {
+    let value = variable.initial_value().filter(|_| variable.mutability() == Mutability::Constant);
+    value.is_some_and(|value| constant(value).is_none() && !value.is(Kind::Literal))
 }
 
 pub fn same(a: Node, b: Node) -> bool {

@@ -171,11 +171,9 @@ fn ends(program: &Program, of: Node) -> bool {
             Type::Number(limit) => *limit <= counter.ty().max(),
             ty => ty.max() <= counter.ty().max(),
         };
-        let is_step =
-            |node: Node| node.update().is_some_and(|u| u.target.variable() == Some(counter));
         let moves =
             |name: Node| name.target().is_some_and(|v| program.effects(of).assigns.contains(&v.id));
-        (fits || program.checked_operations(of).any(is_step)) && !limit.subtree().any(moves)
+        (fits || program.has_checked_step(of, counter)) && !limit.subtree().any(moves)
     })
 }
 

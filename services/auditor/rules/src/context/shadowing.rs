@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Hazard, HazardKind};
 use crate::{
     analysis::paths::spelling,
-    ast::{Kind, Node, Role},
+    ast::{Kind, Node, Role, Visibility},
 };
 
 pub fn hazard<'p>(old: Node<'p>, new: Node<'p>) -> Option<Hazard> {
@@ -40,7 +40,11 @@ fn is_named_anew<'p>(local: Node<'p>, old: Node<'p>, new: Node<'p>) -> bool {
         tree.of_kind(Kind::Contract).chain(tree.declarations()).filter(|n| n.parent().is_none());
     // A local in a function's place does not compile, unless it is a function too.
     let is_hidden = |outer: Node| {
-        outer.name() == local.name() && (!outer.is_code() || !local.ty().function_kind().is_empty())
+        let is_visible =
+            outer.visibility() != Visibility::Private || outer.contract() == local.contract();
+        outer.name() == local.name()
+            && is_visible
+            && (!outer.is_code() || !local.ty().function_kind().is_empty())
     };
     !uses(new).is_subset(&uses(old)) && members.chain(top).any(is_hidden)
 }

@@ -19,8 +19,6 @@ pub enum Claim {
     Name(NodeId, String),
     /// The last free stack slots of a function.
     Stack(NodeId),
-    /// When a function's writes to a stored struct land, relative to its copies of it.
-    WriteOrder(NodeId),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -50,7 +50,8 @@ pub fn make_pointer(copy: Node<'_>) -> Option<Patch<'_>> {
     let mut patch = Patch::default();
     patch.splice(copy, copy.keyword("memory")?, "storage");
     patch.claim(Claim::Node(copy.id));
-    patch.rely_on(Claim::WriteOrder(copy.callable()?.id));
+    // Other findings here took this local for a copy, whose reads and writes storage cannot affect.
+    patch.reserve(copy.callable()?);
     Some(patch)
 }
 

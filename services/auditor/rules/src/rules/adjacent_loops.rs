@@ -86,7 +86,6 @@ fn merge<'p>(program: &'p Program, first: Node<'p>) -> Option<Draft<'p>> {
     }
     // Other findings in either loop were judged for that loop alone.
     patch.claim(Claim::Stack(first.callable()?.id));
-    patch.claim(Claim::WriteOrder(first.callable()?.id));
     patch.reserve(first);
     patch.reserve(second);
     let message =

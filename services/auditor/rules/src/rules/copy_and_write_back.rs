@@ -3,10 +3,7 @@ use crate::{
     analysis::{effects::Mark, flow::jumps_out, value::same},
     ast::{Kind, Node, Role},
     finding::Draft,
-    rewrite::{
-        patch::Claim,
-        pointer::{copied_from, make_pointer, part_used, reads_unchanged},
-    },
+    rewrite::pointer::{copied_from, make_pointer, part_used, reads_unchanged},
 };
 
 rule! {
@@ -55,7 +52,6 @@ fn change_in_place<'p>(program: &'p Program, declaration: Node<'p>) -> Option<Dr
     }
     let mut patch = make_pointer(copy)?;
     patch.remove(write_back);
-    patch.claim(Claim::WriteOrder(copy.callable()?.id));
     let message = format!("all of `{}` is copied to memory and written back", source.excerpt());
     Some(Draft::new(copy, copy.name(), message, patch))
 }

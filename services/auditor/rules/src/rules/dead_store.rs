@@ -29,7 +29,7 @@ fn drop_store<'p>(program: &'p Program, statement: Node<'p>) -> Option<Draft<'p>
     let target = stored_target(statement)?;
     let place = Place::of(target)?;
     let idle = statement.update()?.node.children().all(|part| program.effects(part).is_inert());
-    for later in statement.following().take_while(|_| idle) {
+    for later in statement.following().take_while(|_| idle && program.is_repeatable(target)) {
         let effects = program.effects(later);
         if program.may_read(effects, &place)
             || effects.marks.any(&[Mark::Halts, Mark::Calls])

@@ -24,3 +24,7 @@ contract Locked {
     uint256 lock;
     function f(uint256 ON) external view returns (bool, uint256) { return (<<<lock == 0===lock != ON>>>, ON); }
 }
+
+// The name of a base's private variable: none
+contract Guard { uint256 private status; }
+contract Shop is Guard { bool open; function f(bool status) external { <<<open = status;===open = !!status;>>> } }
