@@ -45,7 +45,11 @@ fn on_either_bus_it_waits_out_a_high_fee_and_keeps_cap_and_deadline_when_the_adv
         mine_at(&relay, 40);
         relay.cluster.stop();
         relay.cluster.start("gateway");
-        let advice = relay.cluster.wait_for("/v1/advice", |advice| advice["stale"] == true);
+        // A gateway that is still catching up serves older advice, which is stale too.
+        let head = relay.anvil.head();
+        let advice = relay
+            .cluster
+            .wait_for("/v1/advice", |advice| advice["stale"] == true && advice["block"] == head);
         // Safe up to a base fee of 40 gwei, by the rises that the advisor has seen.
         let cap = 40.0 * (1.0 + advice["max_fee_rise_pct"].as_f64().unwrap() / 100.0) + 1.0;
         let max_fee_per_gas = cap as u128 * GWEI;

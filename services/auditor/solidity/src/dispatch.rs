@@ -63,8 +63,8 @@ impl<'p> Node<'p> {
 
     /// Whether the most derived contract decides what this name runs.
     fn is_virtual(self, declaration: Node) -> bool {
-        let unqualified = self.is(Kind::Identifier)
-            || (self.is(Kind::Invocation) && self.text().starts_with(declaration.name()));
+        let is_path = || self.file().code(self.span()).nth(1).is_some_and(|word| word.text == ".");
+        let unqualified = self.is(Kind::Identifier) || (self.is(Kind::Invocation) && !is_path());
         self.is_member_of("this")
             || unqualified
                 && declaration.contract().is_some_and(|c| c.flavor() != Flavor::Library)
