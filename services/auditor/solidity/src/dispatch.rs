@@ -63,7 +63,10 @@ impl<'p> Node<'p> {
 
     /// Whether the most derived contract decides what this name runs.
     fn is_virtual(self, declaration: Node) -> bool {
-        let is_path = || self.file().code(self.span()).nth(1).is_some_and(|word| word.text == ".");
+        let is_path = || {
+            let mut name = self.file().code(self.span()).take_while(|word| word.text != "(");
+            name.any(|word| word.text.contains('.'))
+        };
         let unqualified = self.is(Kind::Identifier) || (self.is(Kind::Invocation) && !is_path());
         self.is_member_of("this")
             || unqualified

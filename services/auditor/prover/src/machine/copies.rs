@@ -14,6 +14,8 @@ use crate::{
 
 /// No sum of a few numbers below 2^this wraps.
 const ADDRESS_BITS: usize = 128;
+/// More memory costs millions of gas, so whether a call succeeds is up to its gas limit.
+const AFFORDABLE_BITS: usize = 20;
 
 impl Machine {
     /// Bounds an address and a length. Calls in which the original runs out of gas are outside the
@@ -24,10 +26,14 @@ impl Machine {
         facts: &mut Facts,
         span: [Term; 2],
     ) -> Result<[Term; 2], Pause> {
+        let [address, length] = span.map(|term| facts.range(terms, term));
+        let end_bits = address.low.saturating_add(length.low).bit_len();
+        if !length.low.is_zero() && (AFFORDABLE_BITS + 1..=SIZE_BITS).contains(&end_bits) {
+            return Err(Failure::Unmodelled("memory past the first megabyte").into());
+        }
         if span.iter().all(|&term| terms.small(term).is_some()) {
             return Ok(span);
         }
-        let [address, length] = span.map(|term| facts.range(terms, term));
         if length.high.is_zero() {
             return Ok([ZERO; 2]);
         }

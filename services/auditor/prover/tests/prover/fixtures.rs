@@ -90,6 +90,13 @@ fn a_changed_library_is_noticed_by_either_code_generator() {
 }
 
 #[test]
+fn memory_that_no_transaction_can_pay_for_is_not_proved() {
+    let source = "contract Main { function f(uint256 x) external pure returns (uint256) {
+        assembly { mstore(0x80, x) return(0x80, 32) } } }";
+    assert_eq!(edited(source, &[("0x80", "0x800000")], optimized()), ["proved", "unknown"]);
+}
+
+#[test]
 fn no_wrong_rewrite_of_the_verifiers_is_proved_and_no_right_one_is_refuted() {
     let folder = gaswise_testkit::root().join("services/auditor/verifier/tests/fixtures");
     let (mut wrong, mut faults) = (0, Vec::new());
