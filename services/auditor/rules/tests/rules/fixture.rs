@@ -29,6 +29,17 @@ pub struct Fixture {
     pub text: String,
 }
 
+/// For tests that build a program by hand.
+pub fn usual_compiler() -> Compiler {
+    Compiler {
+        version: "0.8.30".parse().unwrap(),
+        optimizer: true,
+        runs: 200,
+        via_ir: false,
+        transient_variables: false,
+    }
+}
+
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }

@@ -16,8 +16,8 @@ mod real;
 
 use std::{collections::BTreeSet, path::Path};
 
-use fixture::{Fixture, fixtures};
-use gaswise_rules::{Compiler, Error, Finding, Program, Rewrite, Source, rules};
+use fixture::{Fixture, fixtures, usual_compiler};
+use gaswise_rules::{Error, Finding, Program, Rewrite, Source, rules};
 use gaswise_verifier::Comparison;
 
 /// Fails with all that is wrong, not only the first.
@@ -158,13 +158,7 @@ fn keys_stay_the_same_when_lines_move() {
 #[test]
 fn a_tree_that_does_not_match_its_text_is_an_error() {
     let fixture = Fixture::named("constant-variable");
-    let compiler = Compiler {
-        version: "0.8.30".parse().unwrap(),
-        optimizer: true,
-        runs: 200,
-        via_ir: false,
-        transient_variables: false,
-    };
+    let compiler = usual_compiler();
     for (text, ast) in
         [("contract", fixture.ast()), (fixture.text.as_str(), serde_json::Value::Null)]
     {

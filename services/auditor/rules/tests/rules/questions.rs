@@ -1,9 +1,9 @@
 //! What the engine asks about a contract before it trusts an edit.
 
-use gaswise_rules::{Compiler, Program, Rewrite, Source};
+use gaswise_rules::{Program, Rewrite, Source};
 use serde_json::json;
 
-use crate::fixture::{FILE, Fixture, SOLC};
+use crate::fixture::{FILE, Fixture, SOLC, usual_compiler};
 
 #[test]
 fn storage_that_other_code_depends_on_is_pinned_and_says_why() {
@@ -93,13 +93,7 @@ fn what_another_compilation_may_use_stays_as_it_is() {
             }
             function go() external guarded {}
         }";
-    let compiler = Compiler {
-        version: "0.8.30".parse().unwrap(),
-        optimizer: true,
-        runs: 200,
-        via_ir: false,
-        transient_variables: false,
-    };
+    let compiler = usual_compiler();
     let input = json!({
         "language": "Solidity",
         "sources": {"Types.sol": {"content": types}, FILE: {"content": users}},
@@ -145,13 +139,7 @@ fn a_file_that_solc_0_7_may_also_compile_keeps_its_checks() {
                 function put(uint128 a) external {{ total = SafeMath.add(total, a); }}
             }}"
         );
-        let compiler = Compiler {
-            version: "0.8.30".parse().unwrap(),
-            optimizer: true,
-            runs: 200,
-            via_ir: false,
-            transient_variables: false,
-        };
+        let compiler = usual_compiler();
         let fixture = Fixture { name: pragma.into(), text };
         let source =
             Source { path: FILE, text: &fixture.text, ast: &fixture.ast(), audited: true, shared };
